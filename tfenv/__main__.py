@@ -1,0 +1,3 @@
+from tfenv.cli import main
+
+main()

@@ -1,0 +1,107 @@
+"""tfenv's cache. uv's and rattler's files live in it too."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+# Only these are ever measured or removed, because TFENV_TF_CACHE may name a folder that holds other things.
+PARTS = ("wheels", "conda", "downloads", "bytecode", "fetched", "scratch")
+_TAG = "CACHEDIR.TAG"
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("TFENV_TF_CACHE"):
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
+    import platformdirs
+
+    return platformdirs.user_cache_path("tfenv-tf", appauthor=False)
+
+
+def _folder(name: str) -> Path:
+    return cache_dir() / "v1" / name
+
+
+def part(name: str) -> Path:
+    folder = _folder(name)
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder.parent / _TAG).write_text("Signature: 8a477f597d28d172789f06886806bc55\n# Made by tfenv.\n")
+    return folder
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=part("scratch"), ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def in_use() -> Iterator[None]:
+    """Keeps `clean` away while a deploy runs. Each user holds a lock of its own, which a kill releases."""
+    from filelock import FileLock
+
+    mine = part("users") / f"{os.getpid()}-{os.urandom(4).hex()}.lock"
+    lock = FileLock(mine)
+    with FileLock(part("users") / "door"):
+        if not _others():
+            shutil.rmtree(_folder("scratch"), ignore_errors=True)  # what killed runs left
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+        mine.unlink(missing_ok=True)
+
+
+def _others() -> bool:
+    from filelock import FileLock, Timeout
+
+    for path in part("users").glob("*.lock"):
+        try:
+            with FileLock(path, timeout=0):
+                pass
+        except Timeout:
+            return True
+        path.unlink(missing_ok=True)
+    return False
+
+
+def was_fetched(sha256: str) -> bool:
+    """For estimates only: the tools check their own entries."""
+    return (_folder("fetched") / sha256).exists()
+
+
+def note_fetched(sha256: str) -> None:
+    (part("fetched") / sha256).touch()
+
+
+def sizes() -> dict[str, int]:
+    return {
+        name: sum(
+            os.lstat(os.path.join(base, file)).st_size for base, _, files in os.walk(_folder(name)) for file in files
+        )
+        for name in PARTS
+    }
+
+
+def clean() -> int:
+    """Empties the cache and returns the bytes freed. Deployments do not depend on it."""
+    from filelock import FileLock
+
+    from tfenv.errors import transfer_failed
+
+    if not (cache_dir() / "v1" / _TAG).exists():
+        return 0
+    with FileLock(part("users") / "door"):
+        if _others():
+            raise transfer_failed(
+                "cache-in-use", "another tfenv is using the cache", fix="Try again when it has finished."
+            )
+        freed = sum(sizes().values())
+        for name in PARTS:
+            if _folder(name).exists():
+                shutil.rmtree(_folder(name))
+    return freed

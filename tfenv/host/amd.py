@@ -1,0 +1,74 @@
+"""AMD GPUs and ROCm."""
+
+import glob
+import os
+import re
+import shutil
+
+from tfenv import process
+from tfenv.files import read_optional
+from tfenv.host.model import Gpu, Install, Target, Vendor
+from tfenv.host.nvidia import probe_timeout
+from tfenv.host.system import list_folder
+from tfenv.host.visibility import apply_rocm_visibility
+from tfenv.versions import numbers
+
+_NODES = "/sys/class/kfd/kfd/topology/nodes"
+NO_KFD_ACCESS = "/dev/kfd cannot be opened: this user needs the render and video groups"
+
+
+def find_rocm() -> tuple[Install, ...]:
+    """The one that programs get by default comes first."""
+    places = [(os.environ.get("ROCM_PATH", ""), "ROCM_PATH"), ("/opt/rocm", "standard location")]
+    versioned = sorted(glob.glob("/opt/rocm-*"), key=lambda path: numbers(path.rpartition("-")[2]), reverse=True)
+    found: dict[str, Install] = {}
+    for root, how in places + [(path, "standard location") for path in versioned]:
+        if root and (match := re.match(r"\d+(\.\d+){1,2}", read_optional(f"{root}/.info/version") or "")):
+            found.setdefault(os.path.realpath(root), Install(match[0], os.path.realpath(root), how))
+    return tuple(found.values())
+
+
+def probe_amd(system: Target, installs: tuple[Install, ...]) -> tuple[Gpu, ...]:
+    # WSL has no /dev/kfd, so only ROCm's own tool can tell.
+    return apply_rocm_visibility(_from_rocminfo(installs) if system.wsl else _from_kfd(), os.environ)
+
+
+def gfx_name(number: int) -> str:
+    return f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"
+
+
+def _from_kfd() -> list[Gpu]:
+    denied = os.path.exists("/dev/kfd") and not os.access("/dev/kfd", os.R_OK | os.W_OK)
+    gpus = []
+    for node in sorted(list_folder(_NODES), key=numbers):
+        # A scheduler that hides a device makes its node unreadable.
+        properties = dict(
+            re.findall(r"^(\w+) (\d+)$", read_optional(f"{_NODES}/{node}/properties") or "", re.MULTILINE)
+        )
+        if number := int(properties.get("gfx_target_version", 0)):
+            product = read_optional(f"/sys/class/drm/renderD{properties.get('drm_render_minor')}/device/product_name")
+            name = (product or "").strip() or f"AMD {gfx_name(number)}"
+            gpus.append(
+                Gpu(vendor=Vendor.AMD, name=name, gfx=gfx_name(number), problem=NO_KFD_ACCESS if denied else None)
+            )
+    return gpus
+
+
+def _from_rocminfo(installs: tuple[Install, ...]) -> list[Gpu]:
+    folders = [f"{install.path}/bin" for install in installs] + [os.environ.get("PATH", "")]
+    tool = shutil.which("rocminfo", path=os.pathsep.join(folders))
+    if not tool:
+        return []
+    # With these set it would report the pretended target, or leave hidden cards out.
+    masks = ("HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES")
+    env = {"HSA_ENABLE_DXG_DETECTION": "1"} | {k: v for k, v in os.environ.items() if k not in masks}
+    return parse_rocminfo(process.run([tool], timeout=probe_timeout(), env=env).stdout)
+
+
+def parse_rocminfo(text: str) -> list[Gpu]:
+    gpus = []
+    for agent in re.split(r"^Agent \d+", text, flags=re.MULTILINE)[1:]:
+        if gfx := re.search(r"^ *Name: +(gfx[0-9a-f]+)", agent, re.MULTILINE):
+            name = re.search(r"Marketing Name: +(\S.*)", agent)
+            gpus.append(Gpu(vendor=Vendor.AMD, name=name[1].strip() if name else f"AMD {gfx[1]}", gfx=gfx[1]))
+    return gpus

@@ -1,0 +1,55 @@
+"""Runs the probes and puts their answers together."""
+
+from dataclasses import replace
+
+from tfenv.findings import Finding, warning
+from tfenv.host.adapters import find_adapters
+from tfenv.host.amd import find_rocm, probe_amd
+from tfenv.host.model import Host, Vendor
+from tfenv.host.nvidia import driver_findings, probe_nvidia
+from tfenv.host.system import probe_system
+from tfenv.host.toolkits import find_cudnn, find_toolkits
+from tfenv.host.windows import find_vc_runtime, find_wsl_distributions
+
+
+def detect() -> Host:
+    """Everything that tfenv can tell about this machine. A broken driver is a finding, never an exception."""
+    host = replace(with_gpus(probe_system()), cuda_toolkits=find_toolkits(), cudnn=find_cudnn())
+    if host.windows:
+        host = replace(host, vc_runtime=find_vc_runtime(), wsl_distributions=find_wsl_distributions())
+    return replace(host, findings=(*host.findings, *_process_findings(host)))
+
+
+def with_gpus(system: Host) -> Host:
+    """Adds the GPUs and their drivers: all that resolving and start-up selection need beyond the system."""
+    driver, nvidia = probe_nvidia(system)
+    installs = find_rocm()
+    gpus = [*nvidia, *probe_amd(system, installs)]
+    known = {gpu.vendor for gpu in gpus}
+    # Asking Windows from inside WSL takes a second, and adds nothing once a compute driver has answered.
+    for adapter in [] if system.wsl and gpus else find_adapters(system):
+        if adapter.vendor is Vendor.NVIDIA and not nvidia:
+            gpus.append(replace(adapter, problem=driver.reason or "the NVIDIA driver does not list it"))
+        elif adapter.vendor not in known:
+            gpus.append(adapter)
+    return replace(
+        system,
+        gpus=tuple(gpus),
+        nvidia_driver=driver,
+        rocm=installs[0].version if installs else None,
+        rocm_installs=installs,
+        findings=() if system.macos else tuple(driver_findings(driver, tuple(gpus), system)),
+    )
+
+
+def _process_findings(host: Host) -> list[Finding]:
+    found = []
+    if host.rosetta:
+        cause = "Intel builds of TensorFlow need AVX, which Rosetta lacks, so tfenv deploys arm64 builds here."
+        found.append(warning("rosetta", "this Python runs under Rosetta", cause, "Build your app for osx-arm64."))
+    if host.process_bits == 32:
+        cause = "TensorFlow exists only for 64-bit processes."
+        found.append(
+            warning("process-32-bit", "this Python is 32-bit", cause, "Use a 64-bit Python, and build apps for x64.")
+        )
+    return found

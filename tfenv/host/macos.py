@@ -1,0 +1,27 @@
+"""macOS and Rosetta."""
+
+import os
+import platform
+
+from tfenv import process
+from tfenv.host.cpu import cpu_flags
+from tfenv.host.model import Host
+
+
+def sysctl(name: str) -> str:
+    return process.run(["/usr/sbin/sysctl", "-n", name], timeout=10).stdout.strip()
+
+
+def macos_system() -> Host:
+    # Under Rosetta the machine type reads x86_64, but only arm64 builds of TensorFlow run there.
+    rosetta = sysctl("sysctl.proc_translated") == "1"
+    arm = rosetta or os.uname().machine == "arm64"
+    version = sysctl("kern.osproductversion") or platform.mac_ver()[0]
+    return Host(
+        platform="osx-arm64" if arm else "osx-x64",
+        os=f"macOS {version}",
+        macos=version or None,
+        container=False,
+        rosetta=rosetta,
+        cpu_flags=cpu_flags(not arm),
+    )

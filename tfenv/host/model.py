@@ -1,0 +1,131 @@
+"""Target: what the resolver needs to know of a machine. Host: all that the probes found on this one."""
+
+from dataclasses import dataclass, field
+
+from tfenv.findings import Finding
+from tfenv.records import Choice, checked
+from tfenv.versions import DOTTED
+
+PLATFORMS = (
+    "linux-x64",
+    "linux-arm64",
+    "linux-musl-x64",
+    "linux-musl-arm64",
+    "linux-x86",
+    "linux-arm",
+    "win-x64",
+    "win-x86",
+    "win-arm64",
+    "osx-x64",
+    "osx-arm64",
+)
+PLATFORM = checked(PLATFORMS.__contains__, "one of " + ", ".join(PLATFORMS))
+
+
+class Vendor(Choice):
+    NVIDIA = "nvidia"
+    AMD = "amd"
+    INTEL = "intel"
+    APPLE = "apple"
+
+
+PCI_VENDORS = {0x10DE: Vendor.NVIDIA, 0x1002: Vendor.AMD, 0x8086: Vendor.INTEL}
+
+
+class State(Choice):
+    FOUND = "found"
+    ABSENT = "absent"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gpu:
+    vendor: Vendor
+    name: str = ""
+    compute_capability: str | None = field(default=None, metadata=DOTTED)
+    driver: str | None = field(default=None, metadata=DOTTED)
+    cuda_level: str | None = field(default=None, metadata=DOTTED)  # the newest CUDA that the driver runs
+    gfx: str | None = None
+    uuid: str | None = None
+    memory_mb: int | None = None
+    hidden_by: str | None = None  # the variable that hides it, with its value
+    problem: str | None = None  # why no program can use it now
+
+    @property
+    def label(self) -> str:
+        return self.name or f"the {self.vendor.upper()} GPU"
+
+    @property
+    def usable(self) -> bool:
+        return not self.hidden_by and not self.problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A machine to resolve for. None means unknown."""
+
+    platform: str = field(metadata=PLATFORM)
+    glibc: str | None = field(default=None, metadata=DOTTED)
+    macos: str | None = field(default=None, metadata=DOTTED)
+    wsl: int | None = None
+    container: bool | None = None
+    jetson: bool | None = None
+    cpu_flags: tuple[str, ...] | None = None
+    rocm: str | None = field(default=None, metadata=DOTTED)
+    gpus: tuple[Gpu, ...] | None = None
+
+    @property
+    def windows(self) -> bool:
+        return self.platform.startswith("win")
+
+    @property
+    def windows_driver(self) -> bool:
+        """Whether GPU drivers carry Windows version numbers, as they do inside WSL."""
+        return self.windows or bool(self.wsl)
+
+    def cards(self, vendor: Vendor | None) -> tuple[Gpu, ...]:
+        return tuple(gpu for gpu in self.gpus or () if vendor in (None, gpu.vendor))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Driver:
+    """The NVIDIA driver. Its CUDA level says what it can run, not what is installed."""
+
+    state: State
+    version: str | None = None
+    cuda_level: str | None = None
+    reason: str | None = None
+    code: str | None = None  # the finding code of the fault, if there is one
+    via: str | None = None
+
+
+@dataclass(frozen=True)
+class Install:
+    """A CUDA toolkit, cuDNN, ROCm or VC++ runtime on disk."""
+
+    version: str | None
+    path: str
+    found_by: str
+
+
+@dataclass(frozen=True)
+class WslDistribution:
+    name: str
+    state: str
+    version: int
+    default: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host(Target):
+    os: str = ""
+    libc: str | None = None
+    process_bits: int = 64
+    rosetta: bool = False
+    nvidia_driver: Driver = Driver(state=State.UNKNOWN, reason="not probed")
+    cuda_toolkits: tuple[Install, ...] = ()
+    cudnn: tuple[Install, ...] = ()
+    rocm_installs: tuple[Install, ...] = ()
+    vc_runtime: Install | None = None
+    wsl_distributions: tuple[WslDistribution, ...] = ()
+    findings: tuple[Finding, ...] = ()

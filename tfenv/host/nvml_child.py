@@ -1,0 +1,96 @@
+"""Asks the NVIDIA driver, in a process of its own because broken drivers hang and crash.
+
+Prints one JSON object a line as it goes, so that what was learnt before a hang is not lost.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import pynvml
+
+
+def say(**facts: object) -> None:
+    print(json.dumps(facts), flush=True)
+
+
+def optional(call: Callable[..., Any], *arguments: object) -> Any:
+    """One unknown field does not condemn a device. Some WSL drivers return names that are not UTF-8."""
+    try:
+        value = call(*arguments)
+        return value.decode() if isinstance(value, bytes) else value
+    except pynvml.NVMLError as problem:
+        if problem.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+            raise
+    except UnicodeDecodeError:
+        pass
+    return None
+
+
+def level(number: int | None) -> str | None:
+    return f"{number // 1000}.{number % 1000 // 10}" if number else None
+
+
+def ask_nvml() -> None:
+    pynvml.nvmlInit()
+    version = optional(pynvml.nvmlSystemGetDriverVersion)
+    say(via="NVML", version=version, cuda_level=level(optional(pynvml.nvmlSystemGetCudaDriverVersion)))
+    try:
+        pynvml.nvmlSystemGetCudaDriverVersion_v2()  # this one asks libcuda
+    except pynvml.NVMLError as problem:
+        say(no_libcuda=problem.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)
+    for index in range(pynvml.nvmlDeviceGetCount()):
+        try:
+            say(gpu=describe(pynvml.nvmlDeviceGetHandleByIndex(index)))
+        except pynvml.NVMLError as problem:
+            say(gpu={"error": problem.value})
+
+
+def describe(handle: object) -> dict[str, object]:
+    capability = optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
+    memory = optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    return {
+        "name": optional(pynvml.nvmlDeviceGetName, handle),
+        "uuid": optional(pynvml.nvmlDeviceGetUUID, handle),
+        "compute_capability": capability and "{}.{}".format(*capability),
+        "memory_mb": memory and memory.total >> 20,
+    }
+
+
+def ask_cuda() -> None:
+    """Jetson boards, and containers with only the `compute` capability, have CUDA without NVML."""
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # the parent applies it, to say what is hidden
+    cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    number, device, major, minor = (ctypes.c_int() for _ in range(4))
+    if cuda.cuInit(0) or cuda.cuDriverGetVersion(ctypes.byref(number)):
+        return
+    say(via="libcuda", cuda_level=level(number.value), error=None)
+    cuda.cuDeviceGetCount(ctypes.byref(number))
+    for index in range(number.value):
+        name = ctypes.create_string_buffer(256)
+        cuda.cuDeviceGet(ctypes.byref(device), index)
+        cuda.cuDeviceGetName(name, len(name), device)
+        cuda.cuDeviceGetAttribute(ctypes.byref(major), 75, device)
+        cuda.cuDeviceGetAttribute(ctypes.byref(minor), 76, device)
+        say(gpu={"name": name.value.decode(errors="replace"), "compute_capability": f"{major.value}.{minor.value}"})
+
+
+def main() -> None:
+    for library in sys.argv[1:]:  # loaded first, these answer to their names from here on
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(library)
+    try:
+        ask_nvml()
+    except pynvml.NVMLError as problem:
+        say(error=problem.value)
+        if problem.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+            with contextlib.suppress(OSError, AttributeError):
+                ask_cuda()
+
+
+if __name__ == "__main__":
+    main()

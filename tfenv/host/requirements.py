@@ -1,0 +1,141 @@
+"""What a runtime asks of a machine, and the rules that compare the two.
+
+Resolving, start-up selection and diagnosis all use these rules. The C# loader repeats the comparisons, and both
+are tested on one table of cases.
+"""
+
+from dataclasses import dataclass, field
+
+from tfenv.findings import Finding, error
+from tfenv.host.model import PLATFORM, Gpu, Target, Vendor
+from tfenv.versions import DOTTED, minor, older
+from tfenv.wording import listing
+
+
+@dataclass(frozen=True, kw_only=True)
+class CardRange:
+    """NVIDIA cards from one compute capability to another, and the oldest driver that serves them."""
+
+    min: str = field(metadata=DOTTED)
+    max: str = field(metadata=DOTTED)
+    driver: str = field(metadata=DOTTED)
+    windows_driver: str = field(metadata=DOTTED)
+    cuda_level: str = field(metadata=DOTTED)  # the same floor, for drivers that give no version
+    jit: bool = False
+
+    def holds(self, capability: str) -> bool:
+        return not older(capability, self.min) and not older(self.max, capability)
+
+    def floor(self, target: Target) -> str:
+        return self.windows_driver if target.windows_driver else self.driver
+
+    def __str__(self) -> str:
+        return self.min if self.min == self.max else f"{self.min} to {self.max}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuNeeds:
+    vendor: Vendor | None = None  # None: any DirectX 12 adapter
+    compute_capabilities: tuple[CardRange, ...] = ()
+    gfx: tuple[str, ...] = ()
+    rocm: str | None = field(default=None, metadata=DOTTED)  # the installed ROCm must be of this minor release
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirements:
+    platform: str = field(metadata=PLATFORM)
+    glibc: str | None = field(default=None, metadata=DOTTED)
+    macos: str | None = field(default=None, metadata=DOTTED)
+    wsl: int | None = None
+    cpu_flags: tuple[str, ...] = ()
+    gpu: GpuNeeds | None = None
+    libraries: tuple[str, ...] = ()  # that the machine must supply, as ROCm's are
+
+
+def system_problem(needs: Requirements, target: Target, what: str) -> Finding | None:
+    """The first reason, GPUs aside, why `what` cannot run on the target. What is unknown counts as fine."""
+    if needs.platform != target.platform:
+        cause = f"It was built for {needs.platform}, and this is {target.platform}."
+        return error(
+            "wrong-platform", f"{what} is for another platform", cause, f"Deploy with --platform {target.platform}."
+        )
+    if needs.glibc and target.glibc and older(target.glibc, needs.glibc):
+        cause = f"It needs glibc {needs.glibc}, and the machine has {target.glibc}."
+        return error(
+            "glibc-too-old", f"this Linux is too old for {what}", cause, "Use a newer distribution or base image."
+        )
+    if needs.macos and target.macos and older(target.macos, needs.macos):
+        cause = f"It needs macOS {needs.macos}, and the machine has {target.macos}."
+        return error("macos-too-old", f"this macOS is too old for {what}", cause, "Update macOS.")
+    if needs.wsl and target.wsl != needs.wsl:
+        cause = "It reaches the GPU through the Windows driver, which only WSL2 offers."
+        return error("needs-wsl2", f"{what} runs only under WSL2", cause, "On plain Linux, deploy with --profile cuda.")
+    missing = [] if target.cpu_flags is None else [flag for flag in needs.cpu_flags if flag not in target.cpu_flags]
+    if missing:
+        cause = (
+            f"The CPU lacks {listing(flag.upper() for flag in missing)}; the build would die of an illegal instruction."
+        )
+        return error(
+            "cpu-unsupported",
+            f"this CPU cannot run {what}",
+            cause,
+            "In a virtual machine, pass the host's CPU type through.",
+        )
+    return None
+
+
+def card_problem(needs: GpuNeeds, gpu: Gpu, target: Target, what: str) -> Finding | None:
+    """Why `what` cannot compute on this card with its driver."""
+    if needs.gfx and gpu.gfx and gpu.gfx not in needs.gfx:
+        cause = f"The card is {gpu.gfx}, and the build has code for {listing(needs.gfx)}."
+        return error("gpu-unsupported", f"{what} cannot use {gpu.label}", cause)
+    if needs.rocm and target.rocm and minor(target.rocm) != minor(needs.rocm):
+        cause = f"It was built for ROCm {minor(needs.rocm)}, and ROCm {target.rocm} is installed."
+        return error("rocm-mismatch", f"{what} does not match the installed ROCm", cause)
+    if not needs.compute_capabilities:
+        return None
+    capability = gpu.compute_capability
+    ranges = [cards for cards in needs.compute_capabilities if capability is None or cards.holds(capability)]
+    if not ranges:
+        covered = listing(map(str, needs.compute_capabilities))
+        cause = f"The card has compute capability {capability}, and the build runs on {covered}."
+        return error("gpu-unsupported", f"{what} cannot use {gpu.label}", cause)
+    return _driver_problem(ranges[0], gpu, target, what)
+
+
+def _driver_problem(cards: CardRange, gpu: Gpu, target: Target, what: str) -> Finding | None:
+    floor = cards.floor(target)
+    if gpu.driver and _below(gpu.driver, floor):
+        cause = f"It needs driver {floor} or newer, and the machine has {gpu.driver}."
+    elif not gpu.driver and gpu.cuda_level and older(gpu.cuda_level, cards.cuda_level):
+        cause = f"It needs driver {floor} or newer, and the machine's runs only CUDA {gpu.cuda_level}."
+    else:
+        return None
+    from tfenv.host.nvidia import driver_advice
+
+    return error("driver-too-old", f"the NVIDIA driver is too old for {what}", cause, driver_advice(target, floor))
+
+
+def _below(driver: str, floor: str) -> bool:
+    """A bare branch number, as in `--driver 525`, stands for that branch's newest driver."""
+    return older(driver, floor if "." in driver else floor.partition(".")[0])
+
+
+def describe_needs(needs: Requirements) -> str | None:
+    """The driver and cards that a GPU runtime will need, as the rest of a sentence."""
+    gpu = needs.gpu
+    if gpu is None:
+        return None
+    if gpu.compute_capabilities:
+        target = Target(platform=needs.platform, wsl=needs.wsl)
+        floors: dict[tuple[str, bool], list[str]] = {}
+        for cards in gpu.compute_capabilities:
+            floors.setdefault((cards.floor(target), cards.jit), []).append(str(cards))
+        return "; or ".join(
+            f"NVIDIA driver {floor} or newer and a card of compute capability {listing(spans, 'or')}"
+            + (" (through JIT)" if jit else "")
+            for (floor, jit), spans in floors.items()
+        )
+    if gpu.gfx:
+        return (f"ROCm {minor(gpu.rocm)} and " if gpu.rocm else "") + f"an AMD GPU of target {listing(gpu.gfx, 'or')}"
+    return "an Apple GPU" if gpu.vendor is Vendor.APPLE else "a DirectX 12 GPU with its Windows driver"

@@ -1,0 +1,82 @@
+"""Windows: version, adapters, the VC++ runtime and WSL distributions."""
+
+import ctypes
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from tfenv import process
+from tfenv.host.cpu import cpu_flags
+from tfenv.host.model import Host, Install, WslDistribution
+
+_DISPLAY_CLASS = "4d36e968-e325-11ce-bfc1-08002be10318"
+
+
+def windows_system(bits: int) -> Host:
+    if sys.platform != "win32":
+        raise OSError("not on Windows")
+    # The first is set only for a 32-bit process on 64-bit Windows, which can still deploy for 64-bit apps.
+    machine = os.environ.get("PROCESSOR_ARCHITEW6432") or os.environ.get("PROCESSOR_ARCHITECTURE", "")
+    architecture = {"AMD64": "x64", "ARM64": "arm64"}.get(machine.upper(), "x64" if bits == 64 else "x86")
+    version = sys.getwindowsversion()
+    return Host(
+        platform=f"win-{architecture}",
+        os=f"Windows {version.major}.{version.minor} build {version.build}",
+        container=os.environ.get("USERNAME") in ("ContainerAdministrator", "ContainerUser"),
+        cpu_flags=cpu_flags(architecture != "arm64"),
+        process_bits=bits,
+    )
+
+
+def display_adapters() -> list[str]:
+    """`hardware id|name` for each adapter that is present. SetupAPI answers without loading a vendor's driver."""
+    if sys.platform != "win32":
+        raise OSError("not on Windows")
+    import uuid
+
+    api = ctypes.WinDLL("setupapi")
+    api.SetupDiGetClassDevsW.restype = ctypes.c_void_p
+    devices = ctypes.c_void_p(api.SetupDiGetClassDevsW(uuid.UUID(_DISPLAY_CLASS).bytes_le, None, None, 2))
+    size = 24 + ctypes.sizeof(ctypes.c_void_p)  # SP_DEVINFO_DATA, which starts with its own size
+    device = ctypes.create_string_buffer(size.to_bytes(4, "little"), size)
+
+    def text(key: int) -> str:
+        value = ctypes.create_unicode_buffer(1024)
+        api.SetupDiGetDeviceRegistryPropertyW(devices, device, key, None, value, ctypes.sizeof(value) - 2, None)
+        return value.value
+
+    adapters: list[str] = []
+    while api.SetupDiEnumDeviceInfo(devices, len(adapters), device):
+        adapters.append(f"{text(1)}|{text(0)}")  # SPDRP_HARDWAREID, SPDRP_DEVICEDESC
+    api.SetupDiDestroyDeviceInfoList(devices)
+    return adapters
+
+
+def find_vc_runtime() -> Install | None:
+    """By msvcp140_1.dll, the newest part of it that TensorFlow needs."""
+    library = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "msvcp140_1.dll")
+    try:
+        data = library.read_bytes()
+    except OSError:
+        return None
+    start = data.find(b"\xbd\x04\xef\xfe")  # VS_FIXEDFILEINFO
+    parts = [int.from_bytes(data[start + offset : start + offset + 2], "little") for offset in (10, 8, 14)]
+    return Install(".".join(map(str, parts)) if start >= 0 else None, str(library), "System32")
+
+
+def find_wsl_distributions() -> tuple[WslDistribution, ...]:
+    tool = shutil.which("wsl.exe")
+    outcome = process.run([tool, "--list", "--verbose"], timeout=10) if tool else None
+    return parse_wsl_list(outcome.stdout) if outcome and outcome.ok else ()
+
+
+def parse_wsl_list(text: str) -> tuple[WslDistribution, ...]:
+    """The header and the states may be translated, so rows are known by their shape."""
+    rows = (re.fullmatch(r"([* ]) +(\S+) +(\S.*?) +([12])", line.rstrip()) for line in text.splitlines())
+    return tuple(
+        WslDistribution(row[2], row[3], int(row[4]), row[1] == "*")
+        for row in rows
+        if row and not row[2].startswith("docker-desktop")
+    )
