@@ -1,0 +1,1 @@
+"""The .NET side: which TensorFlow each binding needs, the project reader, and the C# loader."""

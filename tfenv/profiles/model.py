@@ -1,0 +1,72 @@
+"""The words that the catalog, the resolver and the deployer share."""
+
+from dataclasses import dataclass, field
+
+from tfenv.host.requirements import Requirements
+from tfenv.records import Choice
+
+
+class Profile(Choice):
+    CPU = "cpu"
+    CUDA = "cuda"
+    WSL2 = "wsl2"
+    DIRECTML = "directml"
+    ROCM = "rocm"
+    METAL = "metal"
+
+
+class Kind(Choice):
+    PYTHON = "python"
+    LIBTENSORFLOW = "libtensorflow"
+
+
+class Source(Choice):
+    WHEEL = "wheel"
+    ARCHIVE = "archive"
+    NUGET = "nuget"
+    CONDA = "conda-forge"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Packages:
+    """What to ask each source for."""
+
+    wheels: tuple[str, ...] = ()
+    wheel_files: tuple[str, ...] = ()  # the user's own, by file name
+    # Their paths or addresses, which may hold credentials and are never stored.
+    locations: tuple[str, ...] = field(default=(), compare=False, repr=False, metadata={"transient": True})
+    constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
+    from_source: tuple[str, ...] = ()  # pure Python packages that have no wheel
+    repositories: tuple[str, ...] = ()  # AMD's, as `key` or `key:path` (see rocm.toml)
+    conda: tuple[str, ...] = ()
+    conda_constraints: tuple[str, ...] = ()
+    archive: str | None = None  # a path below Google's download site
+    nuget: str | None = None  # id/version
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cuda:
+    version: str
+    cudnn: str
+    libraries: tuple[str, ...]  # TensorFlow registers no GPU unless all of these load
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """One release as a profile could deploy it, before kind, source and Python are chosen."""
+
+    profile: Profile
+    tensorflow: str
+    distribution: str
+    pythons: tuple[str, ...]
+    requires: Requirements
+    source: Source = Source.WHEEL
+    extra: str = ""
+    release: str | None = None  # the specifier to install by, where that is not ==tensorflow
+    packages: Packages = field(default_factory=Packages)
+    cuda: Cuda | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    reasons: tuple[str, ...] = ()
+    doubt: str | None = None  # why it is taken only when nothing surer fits
