@@ -1,0 +1,32 @@
+import click
+
+from tfenv.cli.output import json_option, print_json, say
+from tfenv.deployer.bundle import pack
+from tfenv.wording import command as paste
+from tfenv.wording import size
+
+
+@click.command("pack")
+@click.argument("directory", metavar="[DIR]", required=False, type=click.Path(readable=False))
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, readable=False),
+    default="tf-runtime.tar.zst",
+    show_default=True,
+    help="The file to write.",
+)
+@json_option
+def command(directory: str | None, output: str, as_json: bool) -> None:
+    """Write a deployment as one file, for a machine with no network.
+
+    \b
+    Example:
+      tfenv pack -o tf-runtime.tar.zst
+    """
+    say(f"Checking and packing into {output}...", err=True)
+    count = pack(directory, output).stat().st_size
+    if as_json:
+        print_json({"bundle": output, "size_bytes": count})
+    else:
+        say(f"Wrote {output} ({size(count)})\nDeploy it:  {paste('tfenv', 'deploy', '--from', output)}")

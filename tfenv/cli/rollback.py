@@ -1,0 +1,22 @@
+import click
+
+from tfenv.cli.output import json_option, print_json, say
+from tfenv.deployer.folder import rollback
+from tfenv.wording import listing
+
+
+@click.command("rollback")
+@click.argument("directory", metavar="[DIR]", required=False, type=click.Path(readable=False))
+@json_option
+def command(directory: str | None, as_json: bool) -> None:
+    """Go back to the deployment before this one. A second rollback returns.
+
+    \b
+    Example:
+      tfenv rollback tf-runtime
+    """
+    runtimes = rollback(directory)
+    if as_json:
+        print_json({"runtimes": [runtime.summary() for runtime in runtimes]})
+    else:
+        say(f"Rolled back to {listing(runtime.label for runtime in runtimes)}")

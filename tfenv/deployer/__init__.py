@@ -1,0 +1,1 @@
+"""From a plan to a verified folder: lock, build, wire, verify, switch."""

@@ -1,0 +1,50 @@
+"""check --full: hashes every file, then computes."""
+
+import contextlib
+import os
+from dataclasses import replace
+
+from tfenv.deployer.folder import OWNED, turn
+from tfenv.deployer.inventory import compare
+from tfenv.deployer.verify import verify
+from tfenv.errors import TfenvError
+from tfenv.files import to_json, write_atomic
+from tfenv.host.system import probe_system
+from tfenv.records import dump
+from tfenv.runtime.check import CheckResult
+from tfenv.runtime.manifest import MANIFEST, STATE, Runtime, Verified, read_manifest
+from tfenv.runtime.selection import damaged_files, machine_with_gpus
+
+
+def audit(quick: CheckResult) -> CheckResult:
+    folder = quick.directory
+    damage = []
+    for runtime in quick.runtimes:
+        if faults := compare(folder / runtime.path)[0]:
+            damage.append(damaged_files(folder, runtime, [f"{runtime.path}/{fault}" for fault in faults]))
+            with contextlib.suppress(OSError):  # so that the next deploy hashes everything too
+                os.truncate(folder / OWNED / runtime.path.partition("/")[2], 0)
+    if damage:
+        return replace(
+            quick, findings=(*(finding for finding in quick.findings if finding.code != damage[0].code), *damage)
+        )
+    if quick.selected is None:
+        return quick
+    system = probe_system()
+    try:
+        proven, findings = verify(folder, quick.selected, system, machine_with_gpus(system))
+    except TfenvError as failure:
+        return replace(quick, findings=(*quick.findings, failure.finding))
+    if proven.verified is Verified.COMPUTED and quick.selected.verified is not Verified.COMPUTED:
+        _record(quick, proven)
+    runtimes = tuple(proven if runtime.path == proven.path else runtime for runtime in quick.runtimes)
+    return replace(quick, selected=proven, runtimes=runtimes, findings=(*quick.findings, *findings))
+
+
+def _record(quick: CheckResult, proven: Runtime) -> None:
+    """A read-only deployment passes the check all the same."""
+    folder = quick.directory
+    with contextlib.suppress(OSError), turn(folder, lambda text: None):
+        manifest = read_manifest(folder)
+        runtimes = tuple(proven if runtime == quick.selected else runtime for runtime in manifest.runtimes)
+        write_atomic(folder / MANIFEST, to_json(dump(replace(manifest, runtimes=runtimes))), folder / STATE)

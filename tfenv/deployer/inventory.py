@@ -1,0 +1,106 @@
+"""Every file of a runtime with its size and SHA-256, and the comparison of a runtime with that list."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tfenv.files import MB, sha256_of
+from tfenv.runtime.manifest import IN_USE, STATE, is_inside
+
+INVENTORY = f"{STATE}/files.json"
+_LIMIT = 256 * MB
+
+Inventory = dict[str, str]  # path: "size sha256", or "-> target" for a link
+Hashes = dict[tuple[int, int, int], str]  # by identity, so that a file that is moved is not hashed again
+
+
+def walk(root: Path | str, prefix: str = "") -> Iterator[tuple[str, "os.DirEntry[str]"]]:
+    """Files and links, with forward slashes. Links to folders are not followed."""
+    with os.scandir(root) as entries:
+        for entry in list(entries):
+            if entry.is_dir(follow_symlinks=False):
+                yield from walk(entry.path, f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name, entry
+
+
+def identity(path: str | Path) -> tuple[int, int, int]:
+    status = os.stat(path)
+    return status.st_ino or hash(path), status.st_size, status.st_mtime_ns
+
+
+def hash_files(paths: Iterable[str], known: Hashes) -> dict[str, str]:
+    keys = {path: identity(path) for path in paths}
+    new = {key: path for path, key in keys.items() if key not in known}
+    # Threads pay only for large files, where hashing runs without the interpreter's lock.
+    large = sorted((key for key in new if key[1] > MB), key=lambda key: -key[1])
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        pending = pool.map(sha256_of, [new[key] for key in large])
+        known.update((key, sha256_of(path)) for key, path in new.items() if key[1] <= MB)
+        known.update(zip(large, pending, strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return {path: known[key] for path, key in keys.items()}
+
+
+def take_inventory(root: Path, known: Hashes) -> Inventory:
+    entries = {name: entry for name, entry in walk(root) if name not in (INVENTORY, IN_USE)}
+    digests = hash_files((entry.path for entry in entries.values() if not entry.is_symlink()), known)
+    inventory = {
+        name: f"-> {os.readlink(entry.path)}" if entry.is_symlink() else f"{entry.stat().st_size} {digests[entry.path]}"
+        for name, entry in sorted(entries.items())
+    }
+    (root / INVENTORY).write_text(json.dumps(inventory, indent=0), encoding="ascii")
+    return inventory
+
+
+def read_inventory(root: Path) -> Inventory | None:
+    with contextlib.suppress(OSError, ValueError, RecursionError), (root / INVENTORY).open("rb") as file:
+        data = json.loads(file.read(_LIMIT))
+        if isinstance(data, dict) and data and all(isinstance(value, str) for value in data.values()):
+            return data
+    return None
+
+
+def own_files(inventory: Inventory) -> list[str]:
+    return [name for name in inventory if is_inside(name)]
+
+
+def total_size(inventory: Inventory) -> int:
+    return sum(int(size) for size, _, _ in (value.partition(" ") for value in inventory.values()) if size.isdigit())
+
+
+def compare(root: Path, since: int = -1) -> tuple[list[str], int]:
+    """What differs from the inventory, and the latest time at which any file changed.
+
+    Files that have not changed after `since` are compared by size alone. The time is the inode's, which no program
+    can set back.
+    """
+    inventory = read_inventory(root)
+    if inventory is None:
+        return [f"{INVENTORY} is missing or damaged"], 0
+    faults, suspects, latest, base = [], {}, 0, f"{root}/"
+    for name, expected in inventory.items():
+        try:
+            status = os.lstat(base + name)
+            changed = max(status.st_ctime_ns, status.st_mtime_ns) if os.name == "nt" else status.st_ctime_ns
+            latest = max(latest, changed)
+            size, _, rest = expected.partition(" ")
+            if size == "->":
+                # A copy that follows links leaves a file in the link's place, which works as well.
+                if os.path.islink(base + name) and os.readlink(base + name) != rest:
+                    faults.append(f"{name} points elsewhere")
+            elif str(status.st_size) != size:
+                faults.append(f"{name} has {status.st_size} bytes, not {size}")
+            elif changed > since:
+                suspects[base + name] = (name, rest)
+        except (OSError, ValueError):
+            faults.append(f"{name} is missing")
+    found = hash_files((path for path in suspects if os.path.isfile(path) and os.access(path, os.R_OK)), {})
+    return faults + [
+        f"{name} has changed" for path, (name, digest) in suspects.items() if found.get(path) != digest
+    ], latest

@@ -1,0 +1,36 @@
+"""How to deploy, as opposed to what; and how a deploy tells of its progress."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tfenv.deployer.lockfile import Lock
+from tfenv.findings import Finding
+from tfenv.sources.network import Network
+
+
+class Progress:
+    """Does nothing. Override what you want to hear of; `detail` may be called from any thread."""
+
+    def planned(self, lock: Lock, download_bytes: int, findings: tuple[Finding, ...]) -> None:
+        """The exact files are known, and the large downloads have not begun."""
+
+    def step(self, text: str) -> None:
+        """A phase begins."""
+
+    def detail(self, text: str) -> None:
+        """Something happened within the phase."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeployOptions:
+    env: Mapping[str, str] = field(default_factory=dict)
+    network: Network = field(default_factory=Network)
+    verify: bool = True
+    dry_run: bool = False
+    upgrade: bool = False
+    rebuild: bool = False
+    slim: bool = False
+    keep_previous: bool = True
+    register_conda: bool = False
+    target_arguments: Sequence[str] = ()  # repeated in the commands that a refusal suggests
+    progress: Progress = field(default_factory=Progress)

@@ -1,0 +1,1 @@
+"""Scripts that run in child processes, mostly on a deployed Python, which may be as old as 3.7."""

@@ -1,0 +1,235 @@
+"""Proves a runtime in a child process, loaded the way an app will load it, and says exactly how far that got."""
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tfenv import process
+from tfenv.binaries import read_binary
+from tfenv.deployer.build import layout
+from tfenv.deployer.embedder import EMBEDDER
+from tfenv.deployer.folder import read_runtime_lock
+from tfenv.deployer.wiring import unreachable, xla_tools
+from tfenv.errors import Exit, TfenvError
+from tfenv.findings import Finding, Severity, error, info
+from tfenv.host.model import Host
+from tfenv.host.requirements import describe_needs, system_problem
+from tfenv.profiles import catalog
+from tfenv.profiles.model import Kind, Source
+from tfenv.records import dump
+from tfenv.resolver.plan import Build
+from tfenv.runtime.activation import applied, settings
+from tfenv.runtime.manifest import Runtime, Verified
+from tfenv.runtime.selection import device_problem, hide_unfit, missing_libraries
+from tfenv.versions import numbers
+from tfenv.wording import listing, redact
+
+KNOWN_ANSWERS = {"matmul": [7, 10, 15, 22], "convolution": [27, 37, 57, 67], "gradient": [17502]}
+_SCRIPT = Path(__file__).parent / "payload" / "prove.py"
+_HIDE_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "DML_VISIBLE_DEVICES": "-1"}
+
+
+@dataclass(frozen=True)
+class _Run:
+    facts: dict[str, Any]
+    outcome: process.Outcome
+
+
+def verify(folder: Path, runtime: Runtime, system: Host, machine: Callable[[], Host]) -> tuple[Runtime, list[Finding]]:
+    """The runtime with its verdict. Raises TfenvError if it should work here and does not."""
+    root, needs = Path(os.path.abspath(folder / runtime.path)), runtime.requires
+    build = read_runtime_lock(root).runtimes[0].build
+    opened = _check_wiring(root, runtime, build)
+    if problem := system_problem(replace(needs, wsl=None), system, "the runtime"):
+        words = f"It could not be run here. {problem.cause}"
+        note = info(
+            "not-verified", f"{runtime.label} is not verified", words, "On its own machine, run:  tfenv check --full"
+        )
+        return replace(runtime, verified=Verified.NO, verification=words), [note]
+    absent = needs.gpu and (system_problem(needs, system, "it") or device_problem(runtime, machine(), folder))
+    if needs.gpu and (lacking := missing_libraries(runtime, machine())):
+        if absent == lacking:  # the card is here, so its libraries should be too
+            raise TfenvError(lacking, Exit.PROBLEM)
+        words = f"It could not be loaded here without ROCm. {lacking.cause}"
+        return replace(runtime, verified=Verified.NO, verification=words), [replace(lacking, severity=Severity.WARNING)]
+    use_gpu = bool(needs.gpu) and not absent
+    visible = hide_unfit(runtime, machine())[1] if use_gpu else None
+    run = _run(folder, root, runtime, {"use_gpu": use_gpu, "symbols": build.symbols, "open": opened}, visible)
+    if failure := _judge(run, runtime, root, use_gpu):
+        raise TfenvError(failure, Exit.PROBLEM)
+    _check_ptxas(root, runtime, build)
+    work = (
+        "a matmul, a convolution and the gradient 17502"
+        if runtime.kind is Kind.PYTHON
+        else "an eager matmul and the gradient 17502"
+    )
+    if not absent:
+        return replace(
+            runtime,
+            verified=Verified.COMPUTED,
+            verification=f"It computed {work} on the {'GPU' if use_gpu else 'CPU'}.",
+        ), []
+    loads = f"All {len(opened)} CUDA libraries load from the runtime" if opened else "It loads"
+    words = f"{loads}, and it computed {work} on the CPU. Nothing has run on a GPU."
+    cause = f"{absent.cause.partition(' It needs')[0]} To run, it will need {describe_needs(needs)}."
+    note = info(
+        "gpu-not-here",
+        "no GPU here can prove the runtime",
+        cause,
+        "Where it will run, check it:  tfenv check --full --require-gpu",
+    )
+    return replace(runtime, verified=Verified.LOADED, verification=words), [note]
+
+
+def _failed(
+    runtime: Runtime, code: str, title: str, cause: str, fix: str = "", evidence: list[str] | None = None
+) -> Finding:
+    fix = fix or "Try another --tensorflow, or leave out packages given with --with and -r, to see which is at fault."
+    return error(code, f"{runtime.label} {title}", redact(cause), fix, map(redact, evidence or ()))
+
+
+def _check_wiring(root: Path, runtime: Runtime, build: Build) -> list[str]:
+    """With no driver TensorFlow tries none of its CUDA libraries, so its search is followed here. Returns those to load."""
+    if not build.cuda:
+        return []
+    site, binaries = layout(root, build)
+    missing = unreachable(build.cuda.libraries, binaries, runtime.load, root)
+    tools = xla_tools(site) or site
+    missing += [name for name in ("bin/ptxas*", "nvvm/libdevice/libdevice.10.bc") if not any(tools.glob(name))]
+    if missing:
+        cause = f"It would not find {listing(missing)}, and would fall back to the CPU."
+        raise TfenvError(_failed(runtime, "cuda-library-missing", "lacks CUDA libraries", cause), Exit.PROBLEM)
+    if runtime.load.dll_directories:
+        return [
+            str(path)
+            for folder in runtime.load.dll_directories
+            for name in build.cuda.libraries
+            for path in (root / folder).glob(name)
+        ]
+    paths = [root / path for path in (*runtime.load.preload, *runtime.load.guarded) if _is_cuda(path)]
+    return [str(path) for path in paths if "libcuda.so.1" not in read_binary(path).needed]
+
+
+def _is_cuda(path: str) -> bool:
+    return os.path.basename(path).startswith(tuple(catalog.table("cuda")["wired"]))
+
+
+def _check_ptxas(root: Path, runtime: Runtime, build: Build) -> None:
+    tools = xla_tools(layout(root, build)[0]) if build.cuda else None
+    for ptxas in tools.glob("bin/ptxas*") if tools else ():
+        if not (outcome := process.run([ptxas, "--version"], timeout=60)).ok:
+            raise TfenvError(
+                _failed(runtime, "ptxas-broken", "cannot run its ptxas", f"It {outcome.ending}.", "", outcome.tail()),
+                Exit.PROBLEM,
+            )
+
+
+def _run(folder: Path, root: Path, runtime: Runtime, job: dict[str, Any], visible: str | None) -> _Run:
+    base = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    env = applied(base, settings(folder, runtime, base, visible)) | ({} if job["use_gpu"] else _HIDE_GPUS)
+    command: list[str | Path] = [*process.python_script(_SCRIPT)]
+    if runtime.load.python_executable:
+        embedded = (root / EMBEDDER).exists()
+        command = [root / (EMBEDDER if embedded else runtime.load.python_executable), "-B", "-X", "utf8", _SCRIPT]
+        env |= {"PYTHONHOME": str(root)} if embedded else {}
+    # Keras and the driver write below the home folder, which is not ours to change.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        env |= {"HOME": home, "KERAS_HOME": home, "CUDA_CACHE_PATH": home, "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+        job |= {"root": str(root), "recipe": dump(runtime.load)}
+        outcome = process.run(command, timeout=_time_limit(), env=env, cwd=home, stdin=json.dumps(job))
+    facts: dict[str, Any] = {"stage": "starting"}
+    for line in outcome.stdout.splitlines():
+        if line.startswith("tfenv:"):
+            with contextlib.suppress(ValueError):
+                facts |= json.loads(line[6:])
+    return _Run(facts, outcome)
+
+
+def _time_limit() -> float:
+    text = os.environ.get("TFENV_TF_VERIFY_TIMEOUT", "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 7 else 900  # a first JIT can take minutes
+
+
+def _judge(run: _Run, runtime: Runtime, root: Path, use_gpu: bool) -> Finding | None:
+    facts, log = run.facts, run.outcome.tail()
+    if missing := facts.get("missing_symbols"):
+        cause = f"It does not export {listing(missing)}."
+        return _failed(
+            runtime,
+            "symbols-missing",
+            "lacks calls that the binding makes",
+            cause,
+            "Leave --tensorflow and --source to --binding.",
+        )
+    if not facts.get("done"):
+        return _unfinished(run, runtime, use_gpu)
+    # SciSharp and AMD number their patches themselves.
+    digits = 2 if runtime.source is Source.NUGET or runtime.profile in ("rocm", "directml") else 3
+    if (*numbers(facts["version"]), 0, 0)[:digits] != (*numbers(runtime.tensorflow), 0, 0)[:digits]:
+        return _failed(
+            runtime,
+            "wrong-version",
+            "is another version",
+            f"It reports {facts['version']}.",
+            "Check what your mirror serves.",
+        )
+    if use_gpu and not facts["gpus"]:
+        cause = "The machine has a GPU that should suit it, and TensorFlow would silently use the CPU."
+        return _failed(
+            runtime,
+            "gpu-not-listed",
+            "lists no GPU",
+            cause,
+            "Check the driver:  tfenv detect\nOr deploy with --cpu.",
+            log,
+        )
+    for answers in facts["answers"]:
+        for name, values in answers.items():
+            if not all(abs(got - want) <= want * 1e-5 for got, want in zip(values, KNOWN_ANSWERS[name], strict=True)):
+                return _failed(
+                    runtime,
+                    "wrong-answer",
+                    "computes wrong answers",
+                    f"The {name} gave {values}, not {KNOWN_ANSWERS[name]}.",
+                )
+    real = os.path.realpath(root)
+    if strangers := [
+        path
+        for path in facts["mapped"]
+        if runtime.requires.gpu and _is_cuda(path) and not Path(path).is_relative_to(real)
+    ]:
+        fix = "Check LD_PRELOAD and /etc/ld.so.preload."
+        return _failed(
+            runtime, "host-cuda-used", "loads the machine's CUDA libraries", f"It loaded {listing(strangers)}.", fix
+        )
+    return None
+
+
+def _unfinished(run: _Run, runtime: Runtime, use_gpu: bool) -> Finding:
+    stage, said = run.facts["stage"], " ".join(run.facts.get("error", "").split())
+    cause = f"While {stage}: " + (
+        (said if len(said) < 600 else f"{said[:250]} ... {said[-350:]}") or f"the process {run.outcome.ending}."
+    )
+    if use_gpu and stage in ("listing devices", "computing"):
+        fix = (
+            "Check that the driver works (nvidia-smi) and that the GPU has free memory.\nTo deploy without this "
+            "GPU, hide it:  CUDA_VISIBLE_DEVICES=-1"
+        )
+        return _failed(
+            runtime, "gpu-cannot-compute", "finds the GPU but cannot compute on it", cause, fix, run.outcome.tail()
+        )
+    everything = said + run.outcome.stderr
+    if "CXXABI_" in everything or "GLIBCXX_" in everything or "libstdc++.so.6: cannot open" in everything:
+        fix = (
+            "Install or update libstdc++ (apt-get install libstdc++6), or choose an older --tensorflow or "
+            "another --source."
+        )
+        return _failed(
+            runtime, "libstdcxx-too-old", "needs a newer libstdc++ than the system has", cause, fix, run.outcome.tail()
+        )
+    return _failed(runtime, "verification-failed", "does not work", cause, "", run.outcome.tail())

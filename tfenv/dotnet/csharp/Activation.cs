@@ -1,0 +1,148 @@
+namespace TfEnv
+{
+    using System;
+    using System.Collections.Generic;
+    using System.IO;
+    using System.Runtime.InteropServices;
+
+    /// <summary>Follows a runtime's load recipe in this process.</summary>
+    static class Activation
+    {
+        static FileStream? inUse;
+
+        /// <summary>The handle of the C library, for a libtensorflow runtime.</summary>
+        public static IntPtr Library { get; private set; }
+
+        public static void Apply(Runtime runtime, string? visibleDevices)
+        {
+            Hold(runtime);
+            foreach (var variable in runtime.Variables)
+                Set(variable.Name, NewValue(runtime, variable, Environment.GetEnvironmentVariable(variable.Name)));
+            if (visibleDevices != null)
+                Set("CUDA_VISIBLE_DEVICES", visibleDevices);
+            if (runtime.PythonLibrary != null)
+            {
+                Set("PYTHONNET_PYDLL", runtime.PythonLibrary);
+                if (OperatingSystem.IsLinux())
+                    UseUtf8Locale();
+            }
+            foreach (string path in runtime.HostLibraries.FindAll(File.Exists))
+                Load(runtime, path, global: true);
+            foreach (string path in runtime.Preload)
+                Load(runtime, path, global: true);
+            // LD_LIBRARY_PATH beats a RUNPATH, but not a library that is already loaded.
+            string[] searched = LibraryPath();
+            foreach (string path in runtime.Guarded)
+            {
+                if (Array.Exists(searched, folder => File.Exists(Path.Combine(folder, Path.GetFileName(path)))))
+                    Load(runtime, path, global: false);
+            }
+            // Extension modules take Python's symbols from the global scope; on Windows, its own DLLs from beside it.
+            if (runtime.PythonLibrary != null)
+                Load(runtime, runtime.PythonLibrary, global: true);
+            if (runtime.Library != null)
+                Library = Load(runtime, runtime.Library, global: false);
+        }
+
+        public static string[] LibraryPath() =>
+            (Environment.GetEnvironmentVariable("LD_LIBRARY_PATH") ?? "").Split(':', StringSplitOptions.RemoveEmptyEntries);
+
+        /// <summary>An open file tells a later deploy not to remove this runtime. On Unix, .NET takes a shared lock on it.</summary>
+        static void Hold(Runtime runtime)
+        {
+            try
+            {
+                inUse ??= new FileStream(runtime.Own(".tfenv/in-use"), FileMode.Open, FileAccess.Read, FileShare.Read);
+            }
+            catch (Exception problem) when (problem is IOException or UnauthorizedAccessException)
+            {
+                // The app runs all the same.
+            }
+        }
+
+        static string? NewValue(Runtime runtime, Variable variable, string? present)
+        {
+            switch (variable.Action)
+            {
+                case "prepend":
+                    string first = runtime.Own(variable.Value);
+                    var entries = new List<string>((present ?? "").Split(Path.PathSeparator, StringSplitOptions.RemoveEmptyEntries));
+                    entries.RemoveAll(entry => entry == first);
+                    entries.Insert(0, first);
+                    return string.Join(Path.PathSeparator, entries);
+                case "option":
+                    if (!string.IsNullOrEmpty(present) && !present.TrimStart().StartsWith('-'))
+                        return present; // XLA takes such a value as the name of a file of options
+                    string[] parts = variable.Value.Split('=', 2);
+                    string path = runtime.Own(parts[1]);
+                    if (Array.Exists(path.ToCharArray(), c => char.IsWhiteSpace(c) || c is '\\' or '"' or '\''))
+                        path = "\"" + path.Replace("\\", "\\\\").Replace("\"", "\\\"") + "\"";
+                    string option = parts[0] + "=" + path;
+                    return present != null && present.EndsWith(option, StringComparison.Ordinal) ? present : $"{present} {option}".Trim();
+                case "default":
+                    return string.IsNullOrEmpty(present) ? variable.Value : present;
+                default:
+                    return variable.Action == "unset" ? null : variable.Value;
+            }
+        }
+
+        /// <summary>.NET keeps its own copy of the environment, which native code does not see.</summary>
+        static void Set(string name, string? value)
+        {
+            Environment.SetEnvironmentVariable(name, value);
+            if (OperatingSystem.IsWindows())
+                _ = _wputenv_s(name, value ?? "");
+            else
+                _ = value == null ? unsetenv(name) : setenv(name, value, 1);
+        }
+
+        /// <summary>An embedded Python dies on a non-ASCII path under the C locale, which is what most containers have.</summary>
+        static void UseUtf8Locale()
+        {
+            const int characterTypes = 1, codeSet = 14;
+            IntPtr locale = newlocale(characterTypes, "", IntPtr.Zero);
+            bool ascii = locale == IntPtr.Zero || Marshal.PtrToStringAnsi(nl_langinfo_l(codeSet, locale)) == "ANSI_X3.4-1968";
+            if (locale != IntPtr.Zero)
+                freelocale(locale);
+            if (ascii)
+                Set(string.IsNullOrEmpty(Environment.GetEnvironmentVariable("LC_ALL")) ? "LC_CTYPE" : "LC_ALL", "C.UTF-8");
+        }
+
+        static IntPtr Load(Runtime runtime, string path, bool global)
+        {
+            try
+            {
+                // NativeLibrary cannot make symbols global, but opening a loaded library again can.
+                IntPtr handle = NativeLibrary.Load(path);
+                if (global && OperatingSystem.IsLinux())
+                    dlopen_linux(path, 0x101);
+                else if (global && OperatingSystem.IsMacOS())
+                    dlopen_macos(path, 0x9);
+                return handle;
+            }
+            catch (Exception problem) when (problem is DllNotFoundException or BadImageFormatException)
+            {
+                // Not a DllNotFoundException, which TensorFlow.NET would turn into a message about a missing backend.
+                throw new TfEnvException(Finding.Error("load-failed", $"{Path.GetFileName(path)} cannot be loaded", problem.Message.Trim(),
+                    $"Find out why:  tfenv check {Finding.Quote(runtime.Folder)} --full"), problem);
+            }
+        }
+
+        [DllImport("ucrtbase", CharSet = CharSet.Unicode, ExactSpelling = true)]
+        static extern int _wputenv_s(string name, string value);
+        [DllImport("libc")]
+        static extern int setenv(string name, string value, int overwrite);
+        [DllImport("libc")]
+        static extern int unsetenv(string name);
+        [DllImport("libc")]
+        static extern IntPtr newlocale(int categories, string name, IntPtr start);
+        [DllImport("libc")]
+        static extern IntPtr nl_langinfo_l(int item, IntPtr locale);
+        [DllImport("libc")]
+        static extern void freelocale(IntPtr locale);
+        [DllImport("libdl.so.2", EntryPoint = "dlopen")]
+        static extern IntPtr dlopen_linux(string path, int flags);
+        [DllImport("libc", EntryPoint = "dlopen")]
+        static extern IntPtr dlopen_macos(string path, int flags);
+    }
+}

@@ -1,0 +1,64 @@
+namespace TfEnv
+{
+    using System;
+    using System.Collections.Generic;
+    using System.IO;
+    using System.Reflection;
+
+    /// <summary>Finds the deployment's folder, also after the app and the folder have been moved.</summary>
+    static class Location
+    {
+        public static string Find(string? given)
+        {
+            var tried = new List<string>();
+            foreach (string candidate in Candidates(given))
+            {
+                string folder = Path.TrimEndingDirectorySeparator(Path.GetFullPath(candidate));
+                if (File.Exists(Path.Combine(folder, "tfenv.json")))
+                    return folder;
+                if (!tried.Contains(folder))
+                    tried.Add(folder);
+            }
+            throw new TfEnvException(Finding.Error("no-deployment", "there is no TensorFlow deployment",
+                $"No tfenv.json was found in {string.Join(", ", tried)}.",
+                "Run tfenv deploy, and put the folder beside the app or name it in TFENV_TF_DIR.", tried));
+        }
+
+        static IEnumerable<string> Candidates(string? given)
+        {
+            string? chosen = given != null && Path.IsPathRooted(given) ? given : Environment.GetEnvironmentVariable("TFENV_TF_DIR");
+            if (!string.IsNullOrEmpty(chosen))
+            {
+                yield return chosen;
+                yield break;
+            }
+            // Only a name that the app itself passes is looked for in the working folder.
+            if (!string.IsNullOrEmpty(given))
+                yield return given;
+            string? built = Recorded("TfEnv.Directory");
+            string? builtName = built == null ? null : Path.GetFileName(built.TrimEnd('/'));
+            string name = string.IsNullOrEmpty(given) ? builtName ?? "tf-runtime" : given;
+            yield return Path.Combine(AppContext.BaseDirectory, name);
+            yield return Path.Combine(AppContext.BaseDirectory, "..", name);
+            if (built == null || Path.GetFileName(name.TrimEnd('/', '\\')) != builtName)
+                yield break;
+            foreach (string key in new[] { "TfEnv.FromOutput", "TfEnv.FromPublish" })
+            {
+                if (Recorded(key) is string relative)
+                    yield return Path.Combine(AppContext.BaseDirectory, relative);
+            }
+            yield return built;
+        }
+
+        /// <summary>What tfenv.props wrote into this assembly when it was built.</summary>
+        static string? Recorded(string key)
+        {
+            foreach (var attribute in typeof(Location).Assembly.GetCustomAttributes<AssemblyMetadataAttribute>())
+            {
+                if (attribute.Key == key && !string.IsNullOrEmpty(attribute.Value))
+                    return attribute.Value.Replace('\\', '/');
+            }
+            return null;
+        }
+    }
+}

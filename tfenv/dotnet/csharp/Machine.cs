@@ -1,0 +1,113 @@
+namespace TfEnv
+{
+    using System;
+    using System.IO;
+    using System.Runtime.InteropServices;
+    using X86 = System.Runtime.Intrinsics.X86;
+
+    /// <summary>The system that this process runs on.</summary>
+    static class Machine
+    {
+        public static string Platform
+        {
+            get
+            {
+                string system = OperatingSystem.IsWindows() ? "win" : OperatingSystem.IsMacOS() ? "osx" : Glibc == null ? "linux-musl" : "linux";
+                return system + RuntimeInformation.ProcessArchitecture switch
+                {
+                    Architecture.X64 => "-x64",
+                    Architecture.Arm64 => "-arm64",
+                    Architecture.X86 => "-x86",
+                    _ => "-arm",
+                };
+            }
+        }
+
+        public static string? Glibc
+        {
+            get
+            {
+                try
+                {
+                    return OperatingSystem.IsLinux() ? Marshal.PtrToStringAnsi(gnu_get_libc_version()) : null;
+                }
+                catch (TypeLoadException)
+                {
+                    return null;
+                }
+            }
+        }
+
+        /// <summary>1, 2, or 0 outside WSL.</summary>
+        public static int Wsl
+        {
+            get
+            {
+                if (!OperatingSystem.IsLinux())
+                    return 0;
+                string kernel = (Read("/proc/sys/kernel/osrelease") + Read("/proc/version")).ToLowerInvariant();
+                if (kernel.Contains("microsoft-standard") || kernel.Contains("wsl2"))
+                    return 2;
+                if (kernel.Contains("-microsoft"))
+                    return 1;
+                return File.Exists("/dev/dxg") || File.Exists("/proc/sys/fs/binfmt_misc/WSLInterop")
+                    || !string.IsNullOrEmpty(Environment.GetEnvironmentVariable("WSL_DISTRO_NAME")) ? 2 : 0;
+            }
+        }
+
+        public static bool HasCpuFlag(string flag) => flag switch
+        {
+            "pni" => X86.Sse3.IsSupported,
+            "ssse3" => X86.Ssse3.IsSupported,
+            "sse4_1" => X86.Sse41.IsSupported,
+            "sse4_2" => X86.Sse42.IsSupported,
+            "popcnt" => X86.Popcnt.IsSupported,
+            "avx" => X86.Avx.IsSupported,
+            "avx2" => X86.Avx2.IsSupported,
+            "fma" => X86.Fma.IsSupported,
+            "bmi2" => X86.Bmi2.IsSupported,
+            "avx512f" => X86.Avx2.IsSupported && (X86.X86Base.CpuId(7, 0).Ebx & 1 << 16) != 0,
+            _ => false,
+        };
+
+        /// <summary>A small system file, or nothing where it cannot be read.</summary>
+        public static string Read(string path)
+        {
+            try
+            {
+                return File.Exists(path) ? File.ReadAllText(path) : "";
+            }
+            catch (Exception problem) when (problem is IOException or UnauthorizedAccessException)
+            {
+                return "";
+            }
+        }
+
+        /// <summary>Compares dotted numbers as integers, so that 9.10 is above 9.3.</summary>
+        public static bool Older(string version, string floor)
+        {
+            string[] left = version.Split('.'), right = floor.Split('.');
+            for (int i = 0; i < Math.Max(left.Length, right.Length); i++)
+            {
+                if (Part(left, i) != Part(right, i))
+                    return Part(left, i) < Part(right, i);
+            }
+            return false;
+        }
+
+        public static int Part(string[] parts, int index)
+        {
+            int number = 0;
+            foreach (char c in index < parts.Length ? parts[index] : "")
+            {
+                if (c < '0' || c > '9')
+                    break;
+                number = number * 10 + (c - '0');
+            }
+            return number;
+        }
+
+        [DllImport("libc")]
+        static extern IntPtr gnu_get_libc_version();
+    }
+}

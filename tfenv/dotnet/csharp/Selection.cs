@@ -1,0 +1,198 @@
+namespace TfEnv
+{
+    using System;
+    using System.Collections.Generic;
+    using System.IO;
+
+    /// <summary>
+    /// Picks the first runtime that this machine can use, by comparing the manifest's requirements with it.
+    /// tfenv's own selection.py does the same, and both are tested on one table of cases.
+    /// </summary>
+    sealed class Selection
+    {
+        public readonly List<Finding> Findings = new List<Finding>();
+        public Runtime? Runtime;
+        /// <summary>Set where some cards must be hidden from the runtime.</summary>
+        public string? VisibleDevices;
+
+        Nvidia? nvidia;
+
+        public static Selection Choose(string folder, bool requireGpu)
+        {
+            var selection = new Selection();
+            var all = Manifest.Read(folder);
+            string forced = (Environment.GetEnvironmentVariable("TFENV_TF_PROFILE") ?? "").Trim().ToLowerInvariant();
+            var candidates = all.FindAll(runtime => forced == "" || runtime.Profile == forced);
+            if (candidates.Count == 0)
+            {
+                selection.Findings.Add(Finding.Error("profile-not-deployed", $"'{forced}' is not a deployed profile",
+                    $"TFENV_TF_PROFILE asks for it, and the deployment has {string.Join(" and ", all.ConvertAll(runtime => runtime.Profile))}.",
+                    "Unset or correct TFENV_TF_PROFILE."));
+            }
+            else if (requireGpu && candidates.RemoveAll(runtime => runtime.Gpu == null) > 0 && candidates.Count == 0)
+            {
+                selection.Findings.Add(Finding.Error("gpu-required", "a GPU is required, but there is no GPU runtime to use",
+                    forced != "" ? "TFENV_TF_PROFILE forces the CPU runtime." : "The deployment holds only a CPU runtime.",
+                    forced != "" ? "Unset TFENV_TF_PROFILE." : $"tfenv deploy {Finding.Quote(folder)} --gpu"));
+            }
+            selection.TakeFirst(candidates);
+            return selection;
+        }
+
+        void TakeFirst(List<Runtime> candidates)
+        {
+            var passed = new List<Finding>();
+            foreach (var runtime in candidates)
+            {
+                var problem = SystemProblem(runtime);
+                // Damage is never a reason to fall back: nobody would notice.
+                var damage = problem == null ? Damage(runtime) : null;
+                if (problem == null && damage == null && runtime.Gpu != null)
+                    problem = DeviceProblem(runtime, runtime.Gpu);
+                if (problem != null)
+                {
+                    passed.Add(problem);
+                    continue;
+                }
+                Findings.InsertRange(0, passed.ConvertAll(finding => finding.PassedOver()));
+                if (damage != null)
+                    Findings.Add(damage);
+                else
+                    Runtime = runtime;
+                return;
+            }
+            Findings.AddRange(passed);
+        }
+
+        static Finding? SystemProblem(Runtime runtime)
+        {
+            string platform = Machine.Platform;
+            if (runtime.Platform != platform)
+            {
+                return Finding.Error("wrong-platform", $"{runtime.Label} is for another platform",
+                    $"It was built for {runtime.Platform}, and this process is {platform}.",
+                    platform.EndsWith("x86", StringComparison.Ordinal) ? "Set <PlatformTarget>x64</PlatformTarget> in the project." : $"Deploy with --platform {platform}.");
+            }
+            if (runtime.Glibc != null && Machine.Glibc is string glibc && Machine.Older(glibc, runtime.Glibc))
+            {
+                return Finding.Error("glibc-too-old", $"this Linux is too old for {runtime.Label}",
+                    $"It needs glibc {runtime.Glibc}, and the machine has {glibc}.", "Use a newer distribution or base image.");
+            }
+            if (runtime.MacOS != null && Machine.Older(Environment.OSVersion.Version.ToString(), runtime.MacOS))
+                return Finding.Error("macos-too-old", $"this macOS is too old for {runtime.Label}", $"It needs macOS {runtime.MacOS}.", "Update macOS.");
+            if (runtime.Wsl != 0 && Machine.Wsl != runtime.Wsl)
+            {
+                return Finding.Error("needs-wsl2", $"{runtime.Label} runs only under WSL2",
+                    "It reaches the GPU through the Windows driver, which only WSL2 offers.", "On plain Linux, deploy with --profile cuda.");
+            }
+            if (runtime.CpuFlags.Find(flag => !Machine.HasCpuFlag(flag)) is string missing)
+            {
+                return Finding.Error("cpu-unsupported", $"this CPU cannot run {runtime.Label}",
+                    $"The CPU lacks {missing.ToUpperInvariant()}; the build would die of an illegal instruction.", DeployAgain(runtime));
+            }
+            return null;
+        }
+
+        static string DeployAgain(Runtime runtime) => $"Deploy again for this machine:  tfenv deploy {Finding.Quote(runtime.Folder)}";
+
+        static Finding? Damage(Runtime runtime)
+        {
+            var faults = new List<string>();
+            foreach (var watched in runtime.Files)
+            {
+                var file = new FileInfo(watched.Path);
+                if (file.Exists && (file.Attributes & FileAttributes.ReparsePoint) != 0)
+                    file = file.ResolveLinkTarget(returnFinalTarget: true) as FileInfo ?? file;
+                if (!file.Exists)
+                    faults.Add($"{watched.Path} is missing");
+                else if (file.Length != watched.Size)
+                    faults.Add($"{watched.Path} has {file.Length} bytes, not {watched.Size}");
+            }
+            return faults.Count == 0 ? null : Finding.Error("runtime-damaged", $"{runtime.Label} is damaged",
+                faults[0] + (faults.Count > 1 ? $", and {faults.Count - 1} more files are wrong." : "."),
+                $"Repair it:  {Manifest.RepairCommand(runtime.Folder)}", faults);
+        }
+
+        Finding? DeviceProblem(Runtime runtime, GpuNeeds needs)
+        {
+            string title = $"{runtime.Label} has no GPU to run on";
+            string fallback = $"For a CPU runtime to fall back on, deploy with:  --profile {runtime.Profile},cpu";
+            if (needs.Vendor == "apple")
+                return null; // the platform says it all
+            if (needs.Vendor == null)
+                return Cards.HasDirectXAdapter() ? null : Finding.Error("no-gpu", title, "No display adapter was found.", fallback);
+            var driver = needs.Vendor == "nvidia" ? nvidia ??= Nvidia.Probe() : null;
+            if (driver?.Fault is string fault)
+            {
+                return Finding.Error(fault, title, $"The reason: {Nvidia.Explain(fault)}.", fault == "driver-missing"
+                    ? "Install the NVIDIA driver (for WSL2, on Windows), or start the container with --gpus all."
+                    : "Reboot. If that does not cure it, run: tfenv detect");
+            }
+            var cards = driver?.Cards ?? Cards.Amd();
+            var usable = cards.FindAll(card => card.Usable);
+            if (cards.Count == 0)
+                return Finding.Error("no-gpu", title, "None was found.", fallback);
+            if (usable.Count == 0 && cards.Find(card => card.HiddenBy != null)?.HiddenBy is string mask)
+                return Finding.Error("gpu-hidden", title, $"{mask} hides every GPU.", $"Unset {mask.Split('=')[0]}, or set it to 0.");
+            if (usable.Count == 0)
+                return Finding.Error("gpu-unusable", title, $"{cards[0].Name} cannot be used: {cards[0].Problem}.", "Run: tfenv detect");
+            var unfit = usable.FindAll(card => CardProblem(runtime, needs, card, driver) != null);
+            if (unfit.Count == usable.Count)
+                return CardProblem(runtime, needs, usable[0], driver);
+            if (driver != null && unfit.Count > 0)
+                Hide(runtime, cards, unfit);
+            return MissingLibraries(runtime);
+        }
+
+        static Finding? CardProblem(Runtime runtime, GpuNeeds needs, Card card, Nvidia? driver)
+        {
+            string cannot = $"{runtime.Label} cannot use {card.Name}";
+            if (driver == null)
+            {
+                if (card.Gfx != null && needs.Gfx.Count > 0 && !needs.Gfx.Contains(card.Gfx))
+                    return Finding.Error("gpu-unsupported", cannot, $"The card is {card.Gfx}, and the build has code for {string.Join(", ", needs.Gfx)}.", DeployAgain(runtime));
+                string installed = Cards.RocmRoot() is string root ? Machine.Read(root + "/.info/version").Trim() : "";
+                string[] have = installed.Split('.'), want = (needs.Rocm ?? installed).Split('.');
+                return installed == "" || Machine.Part(have, 0) == Machine.Part(want, 0) && Machine.Part(have, 1) == Machine.Part(want, 1) ? null
+                    : Finding.Error("rocm-mismatch", $"{runtime.Label} does not match the installed ROCm",
+                        $"It was built for ROCm {needs.Rocm}, and ROCm {installed} is installed.", DeployAgain(runtime));
+            }
+            string? capability = card.Capability;
+            var range = needs.Cards.Find(cards => capability == null || !Machine.Older(capability, cards.Min) && !Machine.Older(cards.Max, capability));
+            if (range == null)
+            {
+                string covered = string.Join(" and ", needs.Cards.ConvertAll(cards => $"{cards.Min} to {cards.Max}"));
+                return Finding.Error("gpu-unsupported", cannot, $"The card has compute capability {capability}, and the build runs on {covered}.", DeployAgain(runtime));
+            }
+            string floor = OperatingSystem.IsWindows() || Machine.Wsl > 0 ? range.WindowsDriver : range.Driver;
+            bool old = driver.Version != null ? Machine.Older(driver.Version, floor) : driver.CudaLevel != null && Machine.Older(driver.CudaLevel, range.CudaLevel);
+            return !old ? null : Finding.Error("driver-too-old", $"the NVIDIA driver is too old for {runtime.Label}",
+                $"It needs driver {floor} or newer, and the machine has {driver.Version ?? "one for CUDA " + driver.CudaLevel}.",
+                $"Install NVIDIA driver {floor} or newer{(Machine.Wsl > 0 ? " on Windows, never inside WSL" : "")}.");
+        }
+
+        /// <summary>TensorFlow lists a card that it has no code for, and fails on the first operation placed there.</summary>
+        void Hide(Runtime runtime, List<Card> cards, List<Card> unfit)
+        {
+            var fit = cards.FindAll(card => card.Usable && !unfit.Contains(card));
+            VisibleDevices = string.Join(",", fit.ConvertAll(card => card.Uuid ?? cards.IndexOf(card).ToString()));
+            foreach (var card in unfit)
+            {
+                Findings.Add(new Finding("gpu-left-out", "warning", $"{card.Name} will not be used",
+                    $"{runtime.Label} cannot use it, so it is hidden through CUDA_VISIBLE_DEVICES.", "", Array.Empty<string>()));
+            }
+        }
+
+        static Finding? MissingLibraries(Runtime runtime)
+        {
+            if (runtime.NeededLibraries.Count == 0)
+                return null;
+            var folders = new List<string>(Activation.LibraryPath()) { "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib" };
+            if (Cards.RocmRoot() is string root)
+                folders.Add(root + "/lib");
+            var missing = runtime.NeededLibraries.FindAll(name => !folders.Exists(folder => File.Exists(Path.Combine(folder, name))));
+            return missing.Count == 0 ? null : Finding.Error("rocm-libraries-missing", $"{runtime.Label} lacks ROCm's libraries",
+                $"Not found: {string.Join(", ", missing)}.", $"Install ROCm {runtime.Gpu?.Rocm}, or set ROCM_PATH to where it is.");
+        }
+    }
+}

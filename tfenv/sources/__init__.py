@@ -1,0 +1,1 @@
+"""Where files come from. Each outside tool stands behind one module."""

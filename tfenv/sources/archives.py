@@ -1,0 +1,48 @@
+"""Google's libtensorflow archives."""
+
+import os
+from pathlib import Path
+
+from tfenv.errors import TfenvError
+from tfenv.files import sha256_of
+from tfenv.profiles import catalog
+from tfenv.profiles.model import Source
+from tfenv.sources.download import download, forget_download
+from tfenv.sources.model import Detail, LockedFile
+from tfenv.sources.network import Network
+from tfenv.sources.unpack import unpack_file
+
+
+def _fetch(path: str, network: Network, detail: Detail, sha256: str | None = None) -> Path:
+    site = (
+        network.archive_mirror
+        or os.environ.get("TFENV_TF_ARCHIVE_MIRROR")
+        or catalog.table("libtensorflow")["archive"]["site"]
+    )
+    return download(f"{site.rstrip('/')}/{path}", network, flag="--archive-mirror", sha256=sha256, detail=detail)
+
+
+def lock_archive(path: str, version: str, network: Network, detail: Detail) -> LockedFile:
+    """Google publishes no hashes, so the file is fetched to learn its own."""
+    file = _fetch(path, network, detail)
+    return LockedFile(
+        source=Source.ARCHIVE,
+        name="libtensorflow",
+        version=version,
+        file=path,
+        sha256=sha256_of(file),
+        size=file.stat().st_size,
+        published_hash=False,
+    )
+
+
+def install_archive(file: LockedFile, network: Network, root: Path, detail: Detail) -> None:
+    def place(name: str) -> tuple[Path, str] | None:
+        top = name.partition("/")[0]
+        return (root, name) if top in ("lib", "include") or "LICENSE" in top else None
+
+    try:
+        unpack_file(_fetch(file.file, network, detail, file.sha256), file.file.rpartition("/")[2], place)
+    except TfenvError:
+        forget_download(file.sha256)  # with no hash to go by, a bad download shows only now
+        raise
