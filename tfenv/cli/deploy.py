@@ -68,7 +68,7 @@ def command(directory: str | None, lock_file: str | None, bundle: str | None, as
             )
     if as_json:
         runtimes = [runtime.summary() for runtime in result.runtimes] or [
-            locked.build for locked in result.lock.runtimes
+            dump(locked.build) for locked in result.lock.runtimes
         ]
         data = {
             "directory": os.path.abspath(result.directory),

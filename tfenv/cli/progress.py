@@ -35,7 +35,7 @@ class Printer(Progress):
         cached = (
             f" ({size(sum(files.values()))} in all; the rest is cached)" if download_bytes < sum(files.values()) else ""
         )
-        say(f"Download: {size(download_bytes)} for {len(files)} packages{cached}", err)
+        say(f"Download: {size(download_bytes)} in {len(files)} file{'s' * (len(files) > 1)}{cached}", err)
         print_findings(findings)
         self.shown = findings
 

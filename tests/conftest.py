@@ -1,0 +1,89 @@
+"""Fixtures. Each real deployment is made once a run, and tests that change one take a linked copy."""
+
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+from tests.support.cli import need, tfenv
+from tests.support.dotnet import install_dotnet
+from tests.support.driver import build_driver
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+# A contributor's own GPU and settings must not decide a test.
+for name in [name for name in os.environ if name.startswith("TFENV_TF_") and name != "TFENV_TF_CACHE"]:
+    del os.environ[name]
+os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_collection_modifyitems(config, items):
+    if "on_demand" not in config.getoption("-m"):
+        config.hook.pytest_deselected(items=[item for item in items if "on_demand" in item.keywords])
+        items[:] = [item for item in items if "on_demand" not in item.keywords]
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    need("gcc")
+    return build_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture(scope="session")
+def no_gpu(driver):
+    """Variables under which the machine has no NVIDIA GPU, even if it has one."""
+    return driver.env(gpus="", fault="12")
+
+
+@pytest.fixture(scope="session")
+def dotnet():
+    if sys.platform != "linux":
+        pytest.skip("the .NET tests run on Linux")
+    return install_dotnet()
+
+
+@pytest.fixture(scope="session")
+def deployed(tmp_path_factory, no_gpu):
+    """deployed(*flags) gives the folder and the output of that deploy, at a path with a space and a non-ASCII letter."""
+    made = {}
+
+    def deploy(*flags):
+        if flags not in made:
+            place = tmp_path_factory.mktemp("deployed") / "my äpp"
+            place.mkdir()
+            made[flags] = place / "tf-runtime", tfenv("deploy", *flags, cwd=place, env=no_gpu)
+        return made[flags]
+
+    return deploy
+
+
+@pytest.fixture(scope="session")
+def newest(deployed):
+    """The default deployment."""
+    return deployed()[0]
+
+
+@pytest.fixture(scope="session")
+def oldest(deployed):
+    """TensorFlow 1.15.0 on Python 3.7."""
+    return deployed("--binding", "gradient==1.15.0")[0]
+
+
+@pytest.fixture(scope="session")
+def cuda(deployed):
+    return deployed("--gpu", "--tensorflow", "2.21.0")[0]
+
+
+@pytest.fixture(scope="session")
+def native(deployed):
+    """libtensorflow 2.15, cuda and cpu."""
+    return deployed("--binding", "tensorflow.net==0.150.0", "--profile", "cuda,cpu")[0]
+
+
+@pytest.fixture(scope="session")
+def small(deployed):
+    """libtensorflow 1.15, the quickest real thing to deploy."""
+    return deployed("--binding", "tensorflowsharp")[0]

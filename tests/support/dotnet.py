@@ -1,0 +1,98 @@
+"""Real .NET 8, from conda-forge, with no NuGet."""
+
+import shutil
+import sys
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.cli import REPOSITORY, run
+from tfenv.host.system import probe_system
+from tfenv.sources.conda import install_conda, solve_conda
+from tfenv.sources.network import Network
+
+TOOLS = REPOSITORY / ".tools"
+NO_FEEDS = "<configuration><packageSources><clear /></packageSources></configuration>"
+
+
+@dataclass(frozen=True)
+class Dotnet:
+    root: Path
+
+    @property
+    def program(self):
+        return self.root / "dotnet"
+
+    def sdk(self, *arguments, cwd, status=0):
+        (cwd / "nuget.config").write_text(NO_FEEDS)
+        env = {
+            "DOTNET_ROOT": self.root,
+            "DOTNET_CLI_HOME": TOOLS / "dotnet-home",
+            "NUGET_PACKAGES": TOOLS / "dotnet-home" / "packages",
+            "DOTNET_CLI_TELEMETRY_OPTOUT": 1,
+            "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": 1,
+            "DOTNET_NOLOGO": 1,
+            "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false",
+            "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": 1,
+            "MSBUILDDISABLENODEREUSE": 1,
+        }
+        flags = [
+            "-p:NuGetAudit=false",
+            "-p:UseSharedCompilation=false",
+            "-p:InvariantGlobalization=true",
+            "-p:UseAppHost=false",
+        ]
+        return run(self.program, *arguments, *flags, env=env, cwd=cwd, status=status)
+
+    def app(self, assembly, *arguments, env=None, prefix=(), **options):
+        """With an empty environment, but for `env`."""
+        return run(*prefix, self.program, assembly, *arguments, env=env, clean=True, **options)
+
+
+def conda_tool(name, *specs):
+    """Installs conda-forge packages once, below .tools."""
+    prefix, here = TOOLS / name, probe_system()
+    if not (prefix / "complete").exists():
+        shutil.rmtree(prefix, ignore_errors=True)
+        files = solve_conda(specs, [], here.platform, here.glibc, Network()).files
+        install_conda(files, here.platform, Network(), prefix)
+        (prefix / "complete").touch()
+    return prefix
+
+
+def install_dotnet():
+    # Out of conda's prefix it uses the system's libstdc++, as users' apps do.
+    root = TOOLS / "dotnet" / "root"
+    if not root.exists():
+        (conda_tool("dotnet", "dotnet-sdk 8.*") / "lib" / "dotnet").rename(root)
+    return Dotnet(root)
+
+
+def pythonnet_assembly():
+    """pythonnet's wheel holds the same Python.Runtime.dll as its NuGet package."""
+    folder = TOOLS / "pythonnet"
+    if not (folder / "Python.Runtime.dll").exists():
+        run(
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            "--no-deps",
+            "--python-version",
+            "3.12",
+            "-d",
+            folder,
+            "pythonnet==3.0.5",
+        )
+        with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+            (folder / "Python.Runtime.dll").write_bytes(wheel.read("pythonnet/runtime/Python.Runtime.dll"))
+    return folder / "Python.Runtime.dll"
+
+
+def project(path, body="", output="Exe"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(
+        '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><TargetFramework>net8.0</TargetFramework>'
+        f"<OutputType>{output}</OutputType><TreatWarningsAsErrors>true</TreatWarningsAsErrors></PropertyGroup>{body}</Project>"
+    )
+    return path

@@ -1,0 +1,84 @@
+/* A stand-in for the NVIDIA driver, built as both the CUDA driver library and NVML. It lists cards and computes nothing.
+ * STANDIN_GPUS    compute capabilities, such as "8.6,3.5"
+ * STANDIN_DRIVER  the driver's version
+ * STANDIN_FAULT   an NVML error number for start-up, or hang, crash, lost, no-libcuda, bad-name */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *setting(const char *name, const char *otherwise) {
+    const char *value = getenv(name);
+    return value ? value : otherwise;
+}
+static int fault(const char *name) { return strcmp(setting("STANDIN_FAULT", ""), name) == 0; }
+static int capability(intptr_t index, int *major, int *minor) {
+    const char *at = setting("STANDIN_GPUS", "8.6");
+    for (; index > 0 && at; index--) at = (at = strchr(at, ',')) ? at + 1 : NULL;
+    return at && sscanf(at, "%d.%d", major, minor) == 2;
+}
+static int count(void) {
+    int n = 0, major, minor;
+    while (capability(n, &major, &minor)) n++;
+    return n;
+}
+static int level(void) {
+    int branch = atoi(setting("STANDIN_DRIVER", "580.65.06"));
+    return branch >= 580 ? 13000 : branch >= 525 ? 12020 : branch >= 450 ? 11040 : 10010;
+}
+
+#ifdef NVML
+int nvmlInit_v2(void) {
+    while (fault("hang")) sleep(1);
+    if (fault("crash")) abort();
+    return atoi(setting("STANDIN_FAULT", "0"));
+}
+int nvmlInitWithFlags(int flags) { return nvmlInit_v2(); }
+int nvmlShutdown(void) { return 0; }
+const char *nvmlErrorString(int code) { return "stand-in error"; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) {
+    snprintf(text, size, "%s", setting("STANDIN_DRIVER", "580.65.06"));
+    return 0;
+}
+int nvmlSystemGetCudaDriverVersion(int *value) { *value = level(); return 0; }
+int nvmlSystemGetCudaDriverVersion_v2(int *value) { *value = level(); return fault("no-libcuda") ? 12 : 0; }
+int nvmlDeviceGetCount_v2(unsigned *value) { *value = count(); return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, intptr_t *device) {
+    *device = index + 1;
+    return fault("lost") && index == 0 ? 15 : 0;
+}
+int nvmlDeviceGetName(intptr_t device, char *text, unsigned size) {
+    snprintf(text, size, fault("bad-name") ? "\xf8\x95 %d" : "Stand-in GPU %d", (int)device - 1);
+    return 0;
+}
+int nvmlDeviceGetUUID(intptr_t device, char *text, unsigned size) {
+    snprintf(text, size, "GPU-%d0000000-aaaa", (int)device - 1);
+    return 0;
+}
+int nvmlDeviceGetCudaComputeCapability(intptr_t device, int *major, int *minor) { return !capability(device - 1, major, minor); }
+int nvmlDeviceGetMemoryInfo(intptr_t device, uint64_t *memory) {
+    memory[0] = memory[1] = 8ULL << 30, memory[2] = 0;
+    return 0;
+}
+#else
+int cuInit(unsigned flags) {
+    const char *visible = setting("CUDA_VISIBLE_DEVICES", "0");
+    return count() == 0 || visible[0] == 0 || visible[0] == '-' ? 100 : 0;
+}
+int cuDriverGetVersion(int *value) { *value = level(); return 0; }
+int cuDeviceGetCount(int *value) { *value = count(); return 0; }
+int cuDeviceGet(int *device, int index) { *device = index; return 0; }
+int cuDeviceGetName(char *text, int size, int device) { snprintf(text, size, "Stand-in GPU %d", device); return 0; }
+int cuDeviceGetPCIBusId(char *text, int size, int device) { snprintf(text, size, "0000:0%d:00.0", device + 1); return 0; }
+int cuDeviceComputeCapability(int *major, int *minor, int device) { return !capability(device, major, minor); }
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    int major = 0, minor = 0;
+    capability(device, &major, &minor);
+    *value = attribute == 75 ? major : attribute == 76 ? minor : attribute == 16 ? 64 : 1024;
+    return 0;
+}
+int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = (size_t)8 << 30; return 0; }
+int cuGetErrorName(int code, const char **text) { *text = code == 100 ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_UNKNOWN"; return 0; }
+int cuGetErrorString(int code, const char **text) { *text = "stand-in error"; return 0; }
+#endif
