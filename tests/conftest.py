@@ -47,7 +47,7 @@ def dotnet():
 
 @pytest.fixture(scope="session")
 def deployed(tmp_path_factory, no_gpu):
-    """deployed(*flags) gives the folder and the output of that deploy, at a path with a space and a non-ASCII letter."""
+    """deployed(*flags) gives the folder and the output of that deploy, at a path with a space and an umlaut."""
     made = {}
 
     def deploy(*flags):

@@ -12,6 +12,7 @@ from tfenv.deployer.lockfile import Lock
 from tfenv.deployer.options import DeployOptions
 from tfenv.errors import bad_input
 from tfenv.profiles.model import Kind
+from tfenv.records import dump
 from tfenv.runtime.manifest import DEFAULT_DIR
 from tfenv.wording import command as paste
 from tfenv.wording import size
@@ -118,9 +119,8 @@ def _print_result(result: DeployResult) -> None:
     if result.runtimes[0].kind is Kind.PYTHON:
         say("  In your code:     var tf = TfEnv.Deployment.Activate();")
         where = [] if default else ["--dir", os.fspath(folder)]
-        say(
-            f'  Try it now:       {paste("tfenv", "run", *where, "--", "python", "-c")} "import tensorflow as tf; print(tf.__version__)"'
-        )
+        code = '"import tensorflow as tf; print(tf.__version__)"'
+        say(f"  Try it now:       {paste('tfenv', 'run', *where, '--', 'python', '-c')} {code}")
     else:
         say("  That line is all that the binding needs.")
     say(f"  At start-up:      {paste('tfenv', 'check', *([] if default else [folder]))}")

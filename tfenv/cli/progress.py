@@ -33,7 +33,9 @@ class Printer(Progress):
                 say(f"  - {reason}", err)
         files = {file.sha256: file.size or 0 for locked in lock.runtimes for file in locked.files}
         cached = (
-            f" ({size(sum(files.values()))} in all; the rest is cached)" if download_bytes < sum(files.values()) else ""
+            f" ({size(sum(files.values()))} in all; the rest is cached)"
+            if size(download_bytes) != size(sum(files.values()))
+            else ""
         )
         say(f"Download: {size(download_bytes)} in {len(files)} file{'s' * (len(files) > 1)}{cached}", err)
         print_findings(findings)

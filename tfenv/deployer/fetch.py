@@ -25,7 +25,7 @@ def fetch_packages(locked: LockedRuntime, prefix: Path, wheels: Path, options: D
 
     def conda() -> None:
         if files := locked.from_source(Source.CONDA):
-            install_conda(files, locked.build.requires.platform, options.network, prefix)
+            install_conda(files, locked.build.requires.platform, options.network, prefix, options.progress.detail)
 
     together(conda, lambda: _wheels(locked, wheels, options, hashes))
     for file in locked.files:

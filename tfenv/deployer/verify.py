@@ -94,7 +94,7 @@ def _failed(
 
 
 def _check_wiring(root: Path, runtime: Runtime, build: Build) -> list[str]:
-    """With no driver TensorFlow tries none of its CUDA libraries, so its search is followed here. Returns those to load."""
+    """Follows TensorFlow's search by hand, since with no driver it tries nothing. Returns the libraries to load."""
     if not build.cuda:
         return []
     site, binaries = layout(root, build)

@@ -87,7 +87,7 @@ def main() -> None:
         ask_nvml()
     except pynvml.NVMLError as problem:
         say(error=problem.value)
-        if problem.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+        if pynvml.nvmlLib is None:
             with contextlib.suppress(OSError, AttributeError):
                 ask_cuda()
 

@@ -37,6 +37,7 @@ class CardRange:
 class GpuNeeds:
     vendor: Vendor | None = None  # None: any DirectX 12 adapter
     compute_capabilities: tuple[CardRange, ...] = ()
+    nvml: bool = False  # it lists no GPU unless NVML is there too
     gfx: tuple[str, ...] = ()
     rocm: str | None = field(default=None, metadata=DOTTED)  # the installed ROCm must be of this minor release
 

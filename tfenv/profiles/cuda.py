@@ -57,7 +57,10 @@ def offers(target: Target) -> Iterator[Offer]:
             tensorflow=wheel.version,
             distribution=wheel.distribution,
             pythons=wheel.pythons,
-            requires=replace(wheel.requirements(), gpu=GpuNeeds(vendor=Vendor.NVIDIA, compute_capabilities=ranges)),
+            requires=replace(
+                wheel.requirements(),
+                gpu=GpuNeeds(vendor=Vendor.NVIDIA, compute_capabilities=ranges, nvml="nvml" in build),
+            ),
             extra=stack.get("extra", ""),
             packages=catalog.packages_of(build, stack),
             cuda=cuda,
@@ -110,7 +113,7 @@ def _any_in(row: Row, cards: list[str]) -> bool:
 
 
 def _reasons(cuda: Cuda, stack: Row, ranges: tuple[CardRange, ...], cards: list[str], target: Target) -> Iterator[str]:
-    yield f"It is built for CUDA {cuda.version}. CUDA and cuDNN {cuda.cudnn} go into the folder, so no toolkit is needed."
+    yield f"It is built for CUDA {cuda.version}. CUDA and cuDNN {cuda.cudnn} go into the folder; no toolkit is needed."
     if "reason" in stack:
         yield stack["reason"]
     for card in sorted(set(cards)):

@@ -116,6 +116,9 @@ def device_problem(runtime: Runtime, host: Host, folder: Path) -> Finding | None
 
         cause = f"The reason: {driver.reason}. It needs {describe_needs(runtime.requires)}."
         return error(driver.code, title, cause, FAULTS[driver.code][2] or driver_advice(host))
+    if needs.nvml and driver.via == "libcuda":
+        cause = "The driver's NVML library is missing, and without it this release lists no GPU."
+        return error("nvml-missing", title, cause, "In a container, set NVIDIA_DRIVER_CAPABILITIES=compute,utility.")
     fallback = f"For a CPU runtime to fall back on, deploy with:  --profile {runtime.profile},cpu"
     if not cards:
         return error("no-gpu", title, f"None was found. It needs {describe_needs(runtime.requires)}.", fallback)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from tfenv.errors import Exit, TfenvError
 from tfenv.findings import error
 from tfenv.profiles.model import Source
 from tfenv.records import dump
-from tfenv.sources.model import LockedFile, download_failed, hash_mismatch
+from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
 from tfenv.sources.network import Network, child_environment, conda_channel, retries, timeout
 from tfenv.versions import numbers
 from tfenv.wording import redact
@@ -71,7 +72,13 @@ def solve_conda(
 
 
 def install_conda(
-    files: Sequence[LockedFile], platform: str, network: Network, prefix: Path, *, link: bool = False
+    files: Sequence[LockedFile],
+    platform: str,
+    network: Network,
+    prefix: Path,
+    detail: Detail | None = None,
+    *,
+    link: bool = False,
 ) -> None:
     """Cached packages are checked file by file, and fetched again if they have changed."""
     written = WRITTEN_PREFIX if not platform.startswith("win") else "C:/tfenv-runtime"
@@ -82,13 +89,13 @@ def install_conda(
         "written_prefix": written,
         "link": link,
     }
-    _ask(job, platform, network)
+    _ask(job, platform, network, detail)
     # These records hold the channel's address, with any credentials, and would invite conda to change the runtime.
     shutil.rmtree(prefix / "conda-meta", ignore_errors=True)
     (prefix / "CACHEDIR.TAG").unlink(missing_ok=True)  # backup programs would skip the runtime
 
 
-def _ask(job: dict[str, Any], platform: str, network: Network) -> Any:
+def _ask(job: dict[str, Any], platform: str, network: Network, detail: Detail | None = None) -> Any:
     channel = conda_channel(network)
     job |= {
         "channel": channel,
@@ -102,12 +109,14 @@ def _ask(job: dict[str, Any], platform: str, network: Network) -> Any:
     if network.offline:  # rattler's installer has no offline switch; a proxy at port 0 lets nothing out
         env = {k: v for k, v in env.items() if not k.lower().endswith("_proxy")} | {"ALL_PROXY": "http://127.0.0.1:0"}
     child = process.python_script(Path(__file__).with_name("conda_child.py"))
-    outcome = process.run(child, timeout=None, env=env, stdin=json.dumps(job))
-    answer = (
-        json.loads(outcome.stdout)
-        if outcome.ok
-        else {"error": "\n".join([*outcome.tail(), f"rattler {outcome.ending}"])}
-    )
+    for attempt in range(job["retries"] + 1):
+        outcome = process.run(child, timeout=None, env=env, stdin=json.dumps(job), on_line=only_downloads(detail))
+        crash = {"error": "\n".join([*outcome.tail(), f"rattler {outcome.ending}"])}
+        answer: Any = json.loads(outcome.stdout) if outcome.ok else crash
+        # rattler retries a refusal, but not a transfer that breaks off. What did arrive stays cached.
+        if not re.search(r"timed out|response body|end of file", answer.get("error", "")) or attempt == job["retries"]:
+            break
+        time.sleep(min(0.5 * 2**attempt, 30))
     if "error" not in answer:
         return answer["result"]
     lines = [line for line in answer["error"].splitlines() if line.strip()][:12]

@@ -7,15 +7,58 @@ import asyncio
 import json
 import os
 import sys
+import threading
+import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import rattler
 from rattler.exceptions import SolverError
 
 
-def client(job: dict[str, Any]) -> rattler.Client:
-    return rattler.Client.from_config(rattler.Config(), max_retries=job["retries"], timeout=job["timeout"])
+def answer(**content: object) -> NoReturn:
+    print(json.dumps(content), flush=True)
+    os._exit(0)  # rattler's threads can crash an orderly shutdown
+
+
+def client(job: dict[str, Any], timeout: int | None) -> rattler.Client:
+    return rattler.Client.from_config(rattler.Config(), max_retries=job["retries"], timeout=timeout)
+
+
+class Watch(rattler.InstallerReporter):
+    """Notices a stalled download. rattler's own time limit is for the whole transfer, and would end a slow one."""
+
+    def __init__(self, files: list[dict[str, Any]]) -> None:
+        self.files = {file["name"]: file for file in files}
+        self.operations: dict[int, dict[str, Any]] = {}
+        self.active: set[int] = set()
+        self.heard = time.monotonic()
+
+    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
+        self.operations[operation] = self.files[package_name]
+        return operation
+
+    def on_download_start(self, cache_entry: int) -> int:
+        self.active.add(cache_entry)
+        self.heard = time.monotonic()
+        file = self.operations[cache_entry]
+        if (file["size"] or 0) > 10e6:
+            print(f"Downloading {file['name']} ({file['size'] >> 20}MiB)", file=sys.stderr, flush=True)
+        return cache_entry
+
+    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        self.heard = time.monotonic()
+        if total is not None and progress >= total:  # what follows is unpacking, which can be silent for long
+            self.active.discard(download_idx)
+
+    def on_download_completed(self, download_idx: int) -> None:
+        self.active.discard(download_idx)
+
+    def guard(self, patience: int) -> None:
+        while True:
+            time.sleep(0.2)
+            if (waiting := list(self.active)) and time.monotonic() - self.heard > patience:
+                answer(error=f"{self.operations[waiting[0]]['file']}: timed out, nothing came for {patience} s")
 
 
 async def solve(job: dict[str, Any]) -> object:
@@ -27,7 +70,7 @@ async def solve(job: dict[str, Any]) -> object:
     records = await rattler.solve(
         [job["channel"]],
         job["specs"],
-        gateway=rattler.Gateway(Path(job["cache"], "repodata"), source, client=client(job)),
+        gateway=rattler.Gateway(Path(job["cache"], "repodata"), source, client=client(job, 10 * job["timeout"])),
         platforms=[job["subdir"], "noarch"],
         virtual_packages=virtual,
         constraints=job["constraints"],
@@ -54,13 +97,16 @@ async def install(job: dict[str, Any]) -> object:
     layer = rattler.PackageCacheLayer(Path(job["cache"], "packages")).with_validation_mode(
         rattler.ValidationMode.full()
     )
+    watch = Watch(job["files"])
+    threading.Thread(target=watch.guard, args=(job["timeout"],), daemon=True).start()
     await rattler.install(
         records,
         job["prefix"],
         installed_packages=[],
         platform=rattler.Subdir(job["subdir"]),
         show_progress=False,
-        client=client(job),
+        client=client(job, None),
+        reporter=watch,
         alternative_target_prefix=job["written_prefix"],
         config=rattler.Config.from_toml(f"allow-hard-links = {str(job['link']).lower()}"),
         package_cache=rattler.PackageCache.from_layers([layer]),
@@ -70,13 +116,10 @@ async def install(job: dict[str, Any]) -> object:
 
 def main() -> None:
     job = json.load(sys.stdin)
-    answer: dict[str, object]
     try:
-        answer = {"result": asyncio.run({"solve": solve, "install": install}[job["do"]](job))}
+        answer(result=asyncio.run({"solve": solve, "install": install}[job["do"]](job)))
     except Exception as problem:
-        answer = {"error": str(problem) or repr(problem), "unsolvable": isinstance(problem, SolverError)}
-    print(json.dumps(answer), flush=True)
-    os._exit(0)  # rattler's threads can crash an orderly shutdown
+        answer(error=str(problem) or repr(problem), unsolvable=isinstance(problem, SolverError))
 
 
 if __name__ == "__main__":

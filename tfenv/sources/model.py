@@ -26,6 +26,16 @@ class LockedFile:
     noarch_python: bool = False
 
 
+def only_downloads(detail: Detail | None) -> Detail:
+    """Passes on the lines of a tool's output that tell of a download."""
+
+    def on_line(line: str) -> None:
+        if detail and re.match(r"\s*Download(ing|ed) ", line):
+            detail(redact(line.strip()))
+
+    return on_line
+
+
 def hash_mismatch(file: str, evidence: list[str]) -> TfenvError:
     cause = "The file that was served is not the one that is locked or listed. It was not installed."
     fix = (

@@ -18,7 +18,7 @@ from tfenv.findings import error
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Packages, Source
 from tfenv.resolver.request import wheel_file_name
-from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch
+from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
 from tfenv.sources.network import Network, child_environment, python_index, retries, timeout
 from tfenv.versions import numbers
 from tfenv.wording import redact
@@ -98,10 +98,7 @@ def install_wheels(
     arguments = ["pip", "install", "-r", "-", "--no-deps", "--require-hashes", "--target", os.fspath(target.absolute())]
     arguments += ["--link-mode", "hardlink" if link else "clone" if sys.platform == "darwin" else "copy"]
 
-    def on_line(line: str) -> None:
-        if re.match(r"\s*Download(ing|ed) ", line):
-            detail(redact(line.strip()))
-
+    on_line = only_downloads(detail)
     with cache.scratch() as folder:
         outcome = _uv(
             [*arguments, *_selection(packages, interpreter)], packages, network, folder, "\n".join(lines), on_line
@@ -204,7 +201,7 @@ def _locked(entry: catalog.Row, cwd: Path, network: Network) -> LockedFile:
         return str(option.get("name") or wheel_file_name(option.get("url") or option["path"]))
 
     options = entry.get("wheels") or [entry.get("archive") or entry["sdist"]]
-    # Of several builds for one platform, the one for the oldest glibc runs in the most places; a compiled one beats pure Python.
+    # A compiled build beats a pure one, and of those the one for the oldest glibc runs in the most places.
     option = min(
         options,
         key=lambda o: (

@@ -131,6 +131,7 @@ namespace TfEnv
     sealed class GpuNeeds
     {
         public readonly string? Vendor, Rocm;
+        public readonly bool Nvml;
         public readonly List<CardRange> Cards;
         public readonly List<string> Gfx;
 
@@ -138,6 +139,7 @@ namespace TfEnv
         {
             Vendor = Json.Text(needs, "vendor");
             Rocm = Json.Text(needs, "rocm");
+            Nvml = Json.Has(needs, "nvml", out var nvml) && nvml.GetBoolean();
             Gfx = Json.Texts(needs, "gfx");
             Cards = Json.List(needs, "compute_capabilities", range => new CardRange(Json.Required(range, "min"), Json.Required(range, "max"),
                 Json.Required(range, "driver"), Json.Required(range, "windows_driver"), Json.Required(range, "cuda_level")));

@@ -25,7 +25,7 @@ namespace TfEnv
         public string? Version, CudaLevel;
         /// <summary>The finding code of what is wrong with the driver.</summary>
         public string? Fault;
-        bool alreadyMasked;
+        public bool WithoutNvml;
 
         /// <summary>Asks on a thread of its own, because a broken driver can hang.</summary>
         public static Nvidia Probe()
@@ -37,7 +37,7 @@ namespace TfEnv
                 CultureInfo.InvariantCulture, out double seconds);
             if (!thread.Join(TimeSpan.FromSeconds(given && seconds is > 0 and < 3600 ? seconds : 15)))
                 return new Nvidia { Fault = "driver-hung" };
-            if (!answer.alreadyMasked)
+            if (!answer.WithoutNvml)
                 TfEnv.Cards.ApplyMask(answer.Cards, "CUDA_VISIBLE_DEVICES");
             return answer;
         }
@@ -149,7 +149,7 @@ namespace TfEnv
                 attribute(out int minor, 76, device);
                 Cards.Add(new Card { Name = $"NVIDIA GPU {index}", Capability = $"{major}.{minor}" });
             }
-            alreadyMasked = true;
+            WithoutNvml = true;
             return true;
         }
     }

@@ -128,6 +128,11 @@ namespace TfEnv
                     ? "Install the NVIDIA driver (for WSL2, on Windows), or start the container with --gpus all."
                     : "Reboot. If that does not cure it, run: tfenv detect");
             }
+            if (needs.Nvml && driver?.WithoutNvml == true)
+            {
+                return Finding.Error("nvml-missing", title, "The driver's NVML library is missing, and without it this release lists no GPU.",
+                    "In a container, set NVIDIA_DRIVER_CAPABILITIES=compute,utility.");
+            }
             var cards = driver?.Cards ?? Cards.Amd();
             var usable = cards.FindAll(card => card.Usable);
             if (cards.Count == 0)

@@ -1,0 +1,71 @@
+"""Windows programs under Wine, tfenv among them."""
+
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.cli import REPOSITORY, run
+from tfenv import cache
+from tfenv.sources.conda import install_conda, solve_conda
+from tfenv.sources.network import Network
+
+_VC = "ucrtbase,msvcp140,msvcp140_1,msvcp140_2,vcruntime140,vcruntime140_1,concrt140"
+# Rust programs, uv and rattler among them, need this one function, which Wine 8 lacks.
+_PRNG = """
+#include <windows.h>
+BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
+"""
+
+
+def windows_path(path):
+    return "Z:" + str(path).replace("/", "\\")
+
+
+@dataclass(frozen=True)
+class Wine:
+    folder: Path
+
+    @property
+    def system32(self):
+        return self.folder / "prefix/drive_c/windows/system32"
+
+    def run(self, *command, env=None, program="wine", **options):
+        settings = {
+            "WINEPREFIX": self.folder / "prefix",
+            "WINEDEBUG": "-all",
+            "WINEDLLOVERRIDES": f"mscoree=;mshtml=;winedbg.exe=d;{_VC}=n,b",
+            "HOME": self.folder,
+            "PATH": "/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+        }
+        return run(program, *command, env=settings | (env or {}), clean=True, **options)
+
+    def tfenv(self, *arguments, **options):
+        return self.run(self.folder / "python/python.exe", "-m", "tfenv", *arguments, **options)
+
+
+def set_up_wine(folder):
+    wine = Wine(folder)
+    wine.run("wineboot", "-i")
+    wine.run("winecfg", "-v", "win10")
+    (folder / "prng.c").write_text(_PRNG)
+    run(
+        "x86_64-w64-mingw32-gcc",
+        "-shared",
+        folder / "prng.c",
+        "-ladvapi32",
+        "-o",
+        wine.system32 / "bcryptprimitives.dll",
+    )
+    files = solve_conda(["python 3.10.*", "vc14_runtime"], [], "win-x64", None, Network()).files
+    install_conda(files, "win-x64", Network(), folder / "python")
+    site = folder / "python/Lib/site-packages"
+    platform = ["--python-platform", "x86_64-pc-windows-msvc", "--python-version", "3.10"]
+    uv = [sys.executable, "-m", "uv", "pip", "install", "--cache-dir", cache.part("wheels"), "--link-mode", "copy"]
+    run(*uv, *platform, "--target", site, "-r", REPOSITORY / "pyproject.toml")
+    shutil.copytree(REPOSITORY / "tfenv", site / "tfenv", ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / "python/Scripts").mkdir(exist_ok=True)
+    shutil.copy(site / "bin/uv.exe", folder / "python/Scripts")
+    return wine
