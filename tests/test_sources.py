@@ -1,4 +1,4 @@
-"""The C library from Google's archives and SciSharp's redists, served on loopback in their real layouts, and from conda."""
+"""The C library from conda-forge, and from archives and redists served on loopback in their real layouts."""
 
 import gzip
 import hashlib

@@ -97,7 +97,7 @@ async def install(job: dict[str, Any]) -> object:
     layer = rattler.PackageCacheLayer(Path(job["cache"], "packages")).with_validation_mode(
         rattler.ValidationMode.full()
     )
-    watch = Watch(job["files"])
+    watch = Watch(job["files"])  # type: ignore[abstract]  # the other callbacks keep their empty defaults
     threading.Thread(target=watch.guard, args=(job["timeout"],), daemon=True).start()
     await rattler.install(
         records,
