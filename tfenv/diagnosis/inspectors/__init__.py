@@ -1,0 +1,1 @@
+"""Inspectors read machines, installs and binaries. They judge nothing and change nothing."""

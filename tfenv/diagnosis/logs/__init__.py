@@ -1,0 +1,1 @@
+"""Explains what TensorFlow, pip, CUDA, ROCm and .NET printed."""
