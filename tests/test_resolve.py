@@ -45,6 +45,12 @@ def test_explain_lists_what_was_rejected():
     assert re.search(r"cuda 2\.22\.0: .*driver 525\.60\.13", text)
 
 
+def test_the_cpu_fallback_is_of_the_same_release():
+    card = api.Gpu(vendor=Vendor.NVIDIA, compute_capability="7.5", driver="470.256.02")
+    plan = api.resolve(api.Request(profiles=["cpu,cuda"]), api.Target(platform="linux-x64", gpus=(card,)))
+    assert [(build.profile, build.tensorflow) for build in plan.runtimes] == [("cuda", "2.14.1"), ("cpu", "2.14.1")]
+
+
 def test_windows_gets_the_real_wheel_not_the_shim():
     def distribution(version):
         return api.resolve(api.Request(tensorflow=version), api.Target(platform="win-x64")).runtimes[0].distribution

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from tfenv.deployer.lockfile import Lock as Lock
     from tfenv.deployer.locking import lock as lock
     from tfenv.deployer.options import DeployOptions as DeployOptions
+    from tfenv.diagnosis.report import DoctorReport as DoctorReport
+    from tfenv.diagnosis.report import doctor as doctor
     from tfenv.errors import TfenvError as TfenvError
     from tfenv.findings import Finding as Finding
     from tfenv.findings import Severity as Severity
@@ -37,6 +39,7 @@ _HOMES = {
     "CheckResult": "runtime.check",
     "DeployOptions": "deployer.options",
     "DeployResult": "deployer.flow",
+    "DoctorReport": "diagnosis.report",
     "Finding": "findings",
     "Gpu": "host.model",
     "Host": "host.model",
@@ -51,6 +54,7 @@ _HOMES = {
     "check": "runtime.check",
     "deploy": "deployer.flow",
     "detect": "host.detect",
+    "doctor": "diagnosis.report",
     "lock": "deployer.locking",
     "pack": "deployer.bundle",
     "read_target": "host.target_file",

@@ -35,5 +35,7 @@ using (var scope = Py.CreateScope())
     Console.WriteLine($"TensorFlow {scope.Eval("tf.__version__")} ({tf.Profile}): the gradient is {scope.Get<double>("gradient")}");
 }
 
-// No PythonEngine.Shutdown(): in pythonnet 3.0 it needs BinaryFormatter, which .NET 8 turns off.
+// Without Shutdown the process hangs on exit. It would use BinaryFormatter, which .NET 8 turns off.
+RuntimeData.FormatterType = typeof(NoopFormatter);
+PythonEngine.Shutdown();
 return 0;

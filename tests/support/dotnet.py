@@ -46,7 +46,7 @@ class Dotnet:
 
     def app(self, assembly, *arguments, env=None, prefix=(), **options):
         """With an empty environment, but for `env`."""
-        return run(*prefix, self.program, assembly, *arguments, env=env, clean=True, **options)
+        return run(*prefix, self.program, assembly, *arguments, env=env, clean=True, timeout=180, **options)
 
 
 def conda_tool(name, *specs):

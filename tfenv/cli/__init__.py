@@ -11,7 +11,20 @@ from tfenv.cli.output import fail
 from tfenv.errors import Exit, TfenvError, bad_input, disk_errors
 from tfenv.findings import error
 
-VERBS = ("detect", "resolve", "deploy", "check", "run", "env", "lock", "pack", "rollback", "cache", "completion")
+VERBS = (
+    "detect",
+    "resolve",
+    "deploy",
+    "check",
+    "doctor",
+    "run",
+    "env",
+    "lock",
+    "pack",
+    "rollback",
+    "cache",
+    "completion",
+)
 
 
 class Verbs(click.Group):

@@ -23,10 +23,12 @@ def choose(wish: Wish, target: Target) -> Plan:
     builds: list[Build] = []
     rejected: list[Rejection] = []
     findings: list[Finding] = []
-    for options in [[profile] for profile in wish.profiles] or [_automatic(wish, seen)]:
+    # Start-up takes the first runtime that the machine can use, and the CPU one always can.
+    named = sorted(wish.profiles, key=lambda profile: profile is Profile.CPU)
+    for options in [[profile] for profile in named] or [_automatic(wish, seen)]:
         tried: list[Search] = []
         for profile in options:
-            tried.append(search(profile, wish, seen))
+            tried.append(_like(builds, profile, wish, seen) or search(profile, wish, seen))
             if tried[-1].build:
                 break
         build = tried[-1].build
@@ -42,9 +44,16 @@ def choose(wish: Wish, target: Target) -> Plan:
         findings += [
             f for f in driver_findings(target.nvidia_driver, target.gpus or (), target) if f.severity == "warning"
         ]
-    # Start-up takes the first that the machine can use, and the CPU one always can.
-    builds.sort(key=lambda build: build.profile is Profile.CPU)
     return Plan(target, tuple(builds), tuple(rejected), tuple(findings))
+
+
+def _like(builds: list[Build], profile: Profile, wish: Wish, target: Target) -> Search | None:
+    """A CPU runtime to fall back on is of the GPU one's release if it can be, so that the app behaves alike on both."""
+    if not builds or profile is not Profile.CPU:
+        return None
+    specifier = ",".join(filter(None, [wish.specifier, f"=={minor(builds[0].tensorflow)}.*"]))
+    result = search(profile, replace(wish, specifier=specifier), target)
+    return result if result.build else None
 
 
 def _automatic(wish: Wish, target: Target) -> list[Profile]:

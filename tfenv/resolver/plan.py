@@ -6,7 +6,7 @@ from tfenv.findings import Finding
 from tfenv.host.model import Target
 from tfenv.host.requirements import Requirements
 from tfenv.profiles.model import Cuda, Kind, Packages, Profile, Source
-from tfenv.runtime.manifest import PLAIN_NAME, describe_runtime
+from tfenv.runtime.manifest import PLAIN_NAME, VARIABLE_NAME, describe_runtime
 from tfenv.versions import DOTTED
 
 
@@ -24,7 +24,7 @@ class Build:
     requires: Requirements
     packages: Packages
     cuda: Cuda | None = None
-    environment: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict, metadata=VARIABLE_NAME)
     binding: str | None = None
     symbols: tuple[str, ...] = ()
     reasons: tuple[str, ...] = field(default=(), compare=False)
