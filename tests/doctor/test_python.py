@@ -3,6 +3,7 @@
 import pytest
 
 from tests.doctor.builders import (
+    CUDA_12,
     REPORTS,
     Environment,
     found,
@@ -26,12 +27,13 @@ def env(tmp_path):
     return Environment(tmp_path / "my env's")
 
 
-def test_empty_gpu_list_after_and_cuda_install(env):
-    env.with_cuda("2.16.1", cudnn="8.9.7.29", unsearched=("cudnn", "cusolver"))
+@pytest.mark.parametrize("unsearched", [("cudnn", "cusolver"), ("cudnn", *CUDA_12)])
+def test_empty_gpu_list_after_and_cuda_install(env, unsearched):
+    env.with_cuda("2.16.1", cudnn="8.9.7.29", unsearched=unsearched)
     report = env.doctor(GPU)
     assert problems(report) == ["cuda-library-unreachable"]
-    finding = found(report, "cuda-library-unreachable", "libcusolver.so.11 and libcudnn.so.8", "LD_LIBRARY_PATH")
-    assert any("cublas/lib (RUNPATH)" in line for line in finding.evidence)
+    finding = found(report, "cuda-library-unreachable", "libcusolver.so.11.* and libcudnn.so.8", "LD_LIBRARY_PATH")
+    assert any("tensorflow (RUNPATH)" in line for line in finding.evidence)
     repair(finding)
     assert problems(env.doctor(GPU)) == []
 
@@ -216,3 +218,23 @@ def test_an_environment_whose_python_is_gone(env):
     env.python.unlink()
     env.python.symlink_to("/no/such/python")
     assert problems(env.doctor()) == ["python-broken"]
+
+
+def test_a_release_that_needs_nvml_too(env, driver, monkeypatch):
+    for name, value in driver.env(only="cuda").items():
+        monkeypatch.setenv(name, value)
+    assert problems(doctor(env.with_cuda("2.21.0").folder, quick=True)) == ["nvml-missing"]
+
+
+def test_a_version_that_deploying_overrides_is_fine(env):
+    assert problems(env.tensorflow("2.5.3", requires=["wrapt~=1.12.1"]).add("wrapt", "1.14.1").doctor()) == []
+
+
+def test_cudnn_for_windows_without_zlibwapi(env, tmp_path, monkeypatch):
+    zlib = library(tmp_path / "zlibwapi.dll", source="int inflate(void) { return 0; }", windows=True)
+    user = "int inflate(void); int use(void) { return inflate(); }"
+    library(tmp_path / "bin" / "cudnn_cnn_infer64_8.dll", zlib, source=user, windows=True)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    report = env.tensorflow("2.10.1").doctor(machine("win-x64", card="8.6"))
+    assert problems(report) == ["cuda-library-missing", "zlibwapi-missing"]
+    found(report, "cuda-library-missing", "cudart64_110.dll")

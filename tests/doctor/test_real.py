@@ -113,3 +113,15 @@ def test_a_real_library_beside_an_app(native, no_gpu, tmp_path):
     assert "2.15.1 loaded and computed" in tfenv("doctor", tmp_path, env=no_gpu).stdout
     (tmp_path / "libtensorflow_framework.so.2").unlink()
     assert [finding["code"] for finding in faults(tmp_path, no_gpu)] == ["dependency-missing"]
+
+
+@pytest.mark.on_demand
+def test_an_output_folder_leads_to_its_deployment(small, dotnet, no_gpu, tmp_path):
+    copy = linked_copy(small, tmp_path / "tf-runtime")
+    project(tmp_path / "app" / "App.csproj", '<Import Project="../tf-runtime/dotnet/tfenv.props" />')
+    call = '[System.Runtime.InteropServices.DllImport("tensorflow")] static extern nint TF_Version();'
+    (tmp_path / "app" / "App.cs").write_text(f"class P {{ {call} static void Main() {{ TF_Version(); }} }}")
+    dotnet.sdk("build", "-o", tmp_path / "out", cwd=tmp_path / "app")
+    assert "It computed" in tfenv("doctor", tmp_path / "out", env=no_gpu).stdout
+    shutil.rmtree(copy)
+    assert [finding["code"] for finding in faults(tmp_path / "out", no_gpu)] == ["no-deployment"]

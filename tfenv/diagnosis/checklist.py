@@ -44,13 +44,15 @@ def apply(rules: Iterable[Callable[[T], Iterable[Finding]]], subject: T) -> tupl
     return tuple(findings)
 
 
-def guarded(name: str, checks: Iterable[Check]) -> list[Check]:
-    """The checks up to any that crashes, and one for the crash."""
+def guarded(name: str, checks: Iterable[Check], asked_for: bool = False) -> list[Check]:
+    """The checks up to any that crashes, and one for the crash. Unreadable input that was asked for raises."""
     done: list[Check] = []
     try:
         for check in checks:
             done.append(check)
     except Exception as problem:
+        if asked_for and not done and isinstance(problem, TfenvError) and problem.finding.code != "no-deployment":
+            raise
         done.append(Check(name, "could not be checked", (failure(name, problem),)))
     return done
 
@@ -98,6 +100,6 @@ def fold(findings: Sequence[Finding], follows: Mapping[Finding, Sequence[str]]) 
         # A failure that was seen makes its suspected cause as grave; a harmless cause stays harmless.
         harmless = cause.severity is Severity.INFO and finding.code != cause.code
         severity = cause.severity if harmless else min(cause.severity, finding.severity, key=rank)
-        evidence = tuple(dict.fromkeys((*cause.evidence[:2], *lines[:3], *cause.evidence[2:])))
+        evidence = tuple(dict.fromkeys((*cause.evidence, *lines[:3])))
         kept[root(finding)] = replace(cause, severity=severity, evidence=evidence)
     return sorted(kept.values(), key=lambda finding: rank(finding.severity))

@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -65,12 +66,18 @@ def is_unused_import(symbol: str) -> bool:
     return any(fnmatchcase(symbol, pattern) for pattern in facts("dotnet")["unused_imports"])
 
 
+@cache
+def cpu_wheels(platform: str) -> tuple[catalog.Wheel, ...]:
+    """Newest first."""
+    return tuple(catalog.wheels_by_rule(catalog.table("cpu")["distributions"], platform))
+
+
 def releases_for_python(python: str, platform: str) -> list[str]:
     """The releases that pip can install on this Python without a compiler, newest first."""
     unusable = [row for row in catalog.table("pins")["python"]["unusable"] if row["python"] == python]
     return [
         wheel.version
-        for wheel in catalog.wheels_by_rule(catalog.table("cpu")["distributions"], platform)
+        for wheel in cpu_wheels(platform)
         if python in wheel.pythons and not catalog.rows_for(unusable, wheel.version)
     ]
 

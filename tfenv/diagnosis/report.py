@@ -8,8 +8,8 @@ from typing import IO, TYPE_CHECKING
 
 from tfenv.diagnosis.checklist import Check, fold, guarded
 from tfenv.diagnosis.privacy import without_secrets
-from tfenv.errors import TfenvError, bad_input
-from tfenv.findings import Finding, Severity, has_error
+from tfenv.errors import bad_input
+from tfenv.findings import Finding, has_error
 from tfenv.host.model import Target
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Log = str | os.PathLike[str] | IO[bytes]
 Follows = dict[Finding, Sequence[str]]
 
+_NAMES = {"deployment": "Deployment", "dotnet": ".NET app", "python": "Python"}
 # Findings of the inspections that are consequences of others. The log rules carry their own.
 _FOLLOWS = {
     "entry-point-missing": ("binding-mismatch",),
@@ -99,32 +100,11 @@ def _causes(finding: Finding, check: Check) -> tuple[str, ...]:
 
 def _inspect(subjects: "list[Subject]", machine: "Machine", quick: bool) -> list[Check]:
     from tfenv.diagnosis.examine import examine_machine
-    from tfenv.diagnosis.subjects import Subject
 
     checks: list[Check] = []
     queue = list(subjects)
-    for subject in queue:
-        if subject.kind != "dotnet":
-            if subject.kind == "deployment" and subject.asked_for:
-                from tfenv.runtime.manifest import read_manifest
-
-                read_manifest(subject.path)  # unreadable input ends the command
-            checks += guarded(subject.kind.title(), _examine(subject, machine, quick))
-            continue
-        from tfenv.diagnosis.examine_dotnet import examine_app
-        from tfenv.diagnosis.inspectors.dotnet_app import read_app
-
-        try:
-            app = read_app(subject.path, machine.host.platform)
-        except TfenvError as problem:
-            if subject.asked_for:
-                raise
-            checks.append(Check(".NET app", str(subject.path), (replace(problem.finding, severity=Severity.WARNING),)))
-            continue
-        if subject.asked_for or app.uses_tensorflow:
-            checks += guarded(".NET app", examine_app(app, machine, quick, subject.asked_for))
-        if app.deployment and all(other.path != app.deployment for other in queue):
-            queue.append(Subject("deployment", app.deployment, asked_for=False))
+    for subject in queue:  # an app adds the deployment that it uses
+        checks += guarded(_NAMES[subject.kind], _examine(subject, machine, quick, queue), subject.asked_for)
     installs = {check.name for check in checks} & {"TensorFlow", "Deployment", "Native library"}
     own = guarded("Machine", examine_machine(machine, alone=not installs))
     if "Deployment" in installs and "TensorFlow" not in installs:
@@ -132,11 +112,20 @@ def _inspect(subjects: "list[Subject]", machine: "Machine", quick: bool) -> list
     return own + checks
 
 
-def _examine(subject: "Subject", machine: "Machine", quick: bool) -> Iterator[Check]:
+def _examine(subject: "Subject", machine: "Machine", quick: bool, queue: "list[Subject]") -> Iterator[Check]:
     if subject.kind == "deployment":
         from tfenv.diagnosis.examine_deployment import examine_deployment
 
         yield from examine_deployment(subject.path, machine, quick)
+    elif subject.kind == "dotnet":
+        from tfenv.diagnosis.examine_dotnet import examine_app
+        from tfenv.diagnosis.inspectors.dotnet_app import read_app
+
+        app = read_app(subject.path, machine.host.platform)
+        if subject.asked_for or app.uses_tensorflow:
+            yield from examine_app(app, machine, quick, subject.asked_for)
+        if app.deployment and all(other.path != app.deployment for other in queue):
+            queue.append(replace(subject, kind="deployment", path=app.deployment, asked_for=False))
     else:
         from tfenv.diagnosis.examine import examine_python
         from tfenv.diagnosis.inspectors.python_env import read_environment

@@ -1,8 +1,9 @@
 """A native library's processor, exports and symbol versions, read without loading it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO, Any
 
 _ELF = {3: "x86", 40: "arm", 62: "x64", 183: "arm64"}
 _PE = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64", 0x1C4: "arm"}
@@ -48,12 +49,9 @@ def exported(path: Path, names: Iterable[str]) -> set[str] | None:
 
 
 def _elf_exports(path: Path, names: set[str]) -> set[str]:
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.hash import ELFHashSection, GNUHashSection
-
     # TensorFlow exports several hundred thousand symbols, so they are looked up as the loader does, by hash.
     with path.open("rb") as file:
-        table = next(s for s in ELFFile(file).iter_sections() if isinstance(s, GNUHashSection | ELFHashSection))
+        table = next(_sections(file, "SHT_GNU_HASH", "SHT_HASH"))
         return {name for name in names if (s := table.get_symbol(name)) and s["st_shndx"] != "SHN_UNDEF"}
 
 
@@ -72,18 +70,25 @@ def _pe_exports(path: Path, names: set[str]) -> set[str]:
 
 def symbol_versions(path: Path) -> tuple[dict[str, set[str]], set[str]]:
     """The versions that an ELF file needs of each library, such as GLIBCXX_3.4.30, and those that it offers."""
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
-
     needs: dict[str, set[str]] = {}
     offers: set[str] = set()
     try:
         with path.open("rb") as file:
-            for section in ELFFile(file).iter_sections():
-                if isinstance(section, GNUVerNeedSection):
-                    needs = {str(need.name): {v.name for v in versions} for need, versions in section.iter_versions()}
-                elif isinstance(section, GNUVerDefSection):
-                    offers = {next(versions).name for _, versions in section.iter_versions()}
+            for section in _sections(file, "SHT_GNU_verneed"):
+                needs = {need.name: {v.name for v in versions} for need, versions in section.iter_versions()}
+            for section in _sections(file, "SHT_GNU_verdef"):
+                offers = {next(versions).name for _, versions in section.iter_versions()}
     except Exception:  # as above
         return {}, set()
     return needs, offers
+
+
+def _sections(file: IO[bytes], *kinds: str) -> Iterator[Any]:
+    """Only these are opened: opening TensorFlow's hash table takes half a second."""
+    from elftools.common.utils import struct_parse
+    from elftools.elf.elffile import ELFFile
+
+    elf = ELFFile(file)
+    for index in range(min(elf.num_sections(), 500)):
+        if struct_parse(elf.structs.Elf_Shdr, file, elf["e_shoff"] + index * elf["e_shentsize"])["sh_type"] in kinds:
+            yield elf.get_section(index)

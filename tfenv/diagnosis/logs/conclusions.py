@@ -82,8 +82,8 @@ def _cuda_for(names: list[str], windows: bool) -> tuple[dict[str, str], str]:
         f"TensorFlow {knowledge.span(versions)} needs CUDA {cuda} with cuDNN {cudnn[cuda]}"
         for (cuda, _), versions in wanted.items()
     ]
-    # Within a major release, the libraries of 11.2 and later have the same names.
-    best = max(builds, key=lambda build: len(knowledge.releases(build["tensorflow"])))
+    # The commands are for one of them: CUDA 11 before 10, then the one that most releases use.
+    best = max(builds, key=lambda build: (not older(build["cuda"], "11"), len(knowledge.releases(build["tensorflow"]))))
     newest = max((v for v in knowledge.releases(best["tensorflow"]) if not windows or older(v, "2.11")), key=numbers)
     values = {"needs": "; ".join(needs), "cuda": best["cuda"], "cudnn": best["cudnn"], "release": minor(newest)}
     return values, "toolkit" if older(best["cuda"], "12") else "wheels"

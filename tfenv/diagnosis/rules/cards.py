@@ -17,12 +17,21 @@ from tfenv.wording import listing
 
 
 def judge_cards(machine: Machine, release: str, build: BuildInfo) -> Iterator[Finding]:
-    offers = list(cuda.offers(Target(platform="linux-x64")))
-    offer = next((offer for offer in offers if not older(release, minor(offer.tensorflow))), offers[-1])
+    if not machine.usable(Vendor.NVIDIA):
+        return
+    linux = Target(platform="linux-x64")  # its builds carry the Windows driver floors too
+    known = "1.15" if older(release, "1.15") else release
+    offer = next(offer for offer in cuda.offers(linux) if not older(known, minor(offer.tensorflow)))
     if offer.cuda and build.cuda and numbers(build.cuda)[:1] != numbers(offer.cuda.version)[:1]:
         # conda and NVIDIA build a release for other CUDAs; the official build for that CUDA has the same driver floor.
-        offer = next((o for o in offers if o.cuda and numbers(o.cuda.version)[:1] == numbers(build.cuda)[:1]), offer)
+        offer = next(
+            (o for o in cuda.offers(linux) if o.cuda and numbers(o.cuda.version)[:1] == numbers(build.cuda)[:1]), offer
+        )
     label = f"TensorFlow {release}"
+    if offer.requires.gpu and offer.requires.gpu.nvml and machine.host.nvidia_driver.via == "libcuda":
+        cause = "The driver's NVML library is missing, and this release needs it."
+        fix = "In a container, set NVIDIA_DRIVER_CAPABILITIES=compute,utility. Elsewhere, reinstall the driver."
+        yield error("nvml-missing", f"{label} will list no GPU", cause, fix)
     for gpu in machine.usable(Vendor.NVIDIA):
         card = gpu.compute_capability
         problem = card_problem(offer.requires.gpu or GpuNeeds(), gpu, machine.host, label)

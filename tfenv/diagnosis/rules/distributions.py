@@ -40,7 +40,7 @@ def presence(install: Install) -> Iterator[Finding]:
         yield make("rosetta", "this Python runs under Rosetta", cause, f"Install an arm64 Python.\n{_OWN_PYTHON}")
     elif env.tensorflow or env.failure:
         return
-    elif python and (fitting := _newest_pythons(platform)) and not knowledge.releases_for_python(python, platform):
+    elif python and not knowledge.releases_for_python(python, platform) and (fitting := _newest_pythons(platform)):
         cause = f"No release installs on it from wheels alone. The newest needs Python {knowledge.span(fitting)}."
         title = f"TensorFlow cannot be installed on Python {python}"
         yield make("python-unsupported", title, cause, f"Use Python {fitting[-1]}.\n{_OWN_PYTHON}")
@@ -54,7 +54,7 @@ def presence(install: Install) -> Iterator[Finding]:
 
 
 def _newest_pythons(platform: str) -> list[str]:
-    wheels = catalog.wheels_by_rule(catalog.table("cpu")["distributions"], platform)
+    wheels = knowledge.cpu_wheels(platform)
     return knowledge.pythons_for(wheels[0].version, platform) if wheels else []
 
 

@@ -142,21 +142,20 @@ def _reach_fix(cuda: Cuda, result: cuda_search.Search) -> str:
     if host.windows:
         more = "If it stays, call os.add_dll_directory on that folder before importing TensorFlow."
         return advice.repair(variable, more, install.afresh("--gpu"))
-    searched = (
-        Path(os.path.normpath(entry)) for entry in (install.loader.binary(cuda.asker).runpath if cuda.asker else ())
-    )
-    home = next((folder for folder in searched if folder == install.env.folder), None)
-    if not home or not set(folders) <= set(cuda.wheel_folders):
+    runpath = install.loader.binary(cuda.asker).runpath if cuda.asker else ()
+    searched = [Path(os.path.normpath(entry)) for entry in runpath if entry.is_dir()]
+    # Loaded through a link, a library looks for the others relative to the link. From another wheel's folder that
+    # works as before; from TensorFlow's own, all of them must be linked. CUDA 13's folder repeats some names.
+    if wheel := next((folder for folder in searched if folder in cuda.wheel_folders), None):
+        home, sources = wheel, [shlex.quote(str(folder)) for folder in folders]
+    elif install.env.folder and install.env.folder in searched:
+        own = [folder for folder in cuda.wheel_folders if not re.fullmatch(r"cu\d+", folder.parent.name)]
+        home, sources = install.env.folder, [shlex.quote(str(folder)) for folder in own]
+    else:
+        sources = []
+    if not sources or not set(folders) <= set(cuda.wheel_folders):
         return advice.repair(variable, install.afresh("--gpu"))
-    # Loaded through a link, a library looks for the others beside the link, so all of them are linked.
-    wheels = dict.fromkeys(folder.parent.parent for folder in folders)
-    mixed = any(re.fullmatch(r"cu\d+", folder.parent.name) for folder in cuda.wheel_folders)
-    sources = [shlex.quote(str(root)) + "/*/lib/*.so*" for root in wheels]
-    if mixed:  # CUDA 13's wheels share one folder, and some of its names are the same
-        sources = [
-            shlex.quote(str(f)) + "/*.so*" for f in cuda.wheel_folders if not re.fullmatch(r"cu\d+", f.parent.name)
-        ]
-    link = f"ln -sf {' '.join(sources)} {shlex.quote(str(home))}"
+    link = f"ln -sf {' '.join(source + '/*.so*' for source in sources)} {shlex.quote(str(home))}"
     return advice.repair(link, f"Or, for this shell only:  {variable}", install.afresh("--gpu"))
 
 
@@ -204,6 +203,18 @@ def cudnn(cuda: Cuda) -> Iterator[Finding]:
         fix = advice.repair(install.pip(f"{wheel or 'nvidia-cudnn-cu12'}<{drops['from']}"), install.afresh("--gpu"))
         cause = f"cuDNN {drops['from']} dropped the cards below compute capability {drops['below']}."
         yield error("cudnn-drops-card", f"cuDNN {version} cannot use {listing(old_cards)}", cause, fix, [str(path)])
+
+
+def zlib(cuda: Cuda) -> Iterator[Finding]:
+    """On Windows, cuDNN loads its convolutions late, and from 8.3 they need a DLL that it does not ship."""
+    loader = cuda.install.loader
+    part = loader.find("cudnn_cnn_infer64_8.dll").path if cuda.install.machine.host.windows else None
+    if part and "zlibwapi.dll" in map(str.lower, loader.binary(part).needed):
+        lookup = loader.find("zlibwapi.dll", (part,))
+        if not lookup.path:
+            fix = f"Put a 64-bit zlibwapi.dll in {part.parent}.\n{cuda.install.afresh('--gpu')}"
+            cause = "TensorFlow lists the GPU, and dies at the first convolution."
+            yield error("zlibwapi-missing", "cuDNN cannot find zlibwapi.dll", cause, fix, lookup.places())
 
 
 def changed_wheels(cuda: Cuda) -> Iterator[Finding]:
@@ -262,4 +273,4 @@ def xla_tools(cuda: Cuda) -> Iterator[Finding]:
         yield make("ptxas-mismatch", f"ptxas is from CUDA {minor(toolkit)}", cause, advice.repair(line))
 
 
-CUDA_RULES = (reach, cudnn, shadows, changed_wheels, xla_tools)
+CUDA_RULES = (reach, cudnn, zlib, shadows, changed_wheels, xla_tools)

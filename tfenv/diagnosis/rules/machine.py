@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from tfenv.diagnosis import advice
 from tfenv.diagnosis.inspectors.machine import Machine
@@ -10,7 +11,7 @@ from tfenv.findings import Finding, Severity, error, info, warning
 from tfenv.host.amd import NO_KFD_ACCESS
 from tfenv.host.model import Vendor
 from tfenv.host.nvidia import FAULTS, driver_advice, driver_findings
-from tfenv.host.requirements import Requirements, card_problem, system_problem
+from tfenv.host.requirements import GpuNeeds, Requirements, card_problem, system_problem
 from tfenv.host.system import WSL_LIBRARIES
 from tfenv.profiles import catalog, cpu, cuda, rocm
 from tfenv.versions import minor
@@ -72,10 +73,12 @@ def nvidia_driver(machine: Machine) -> Iterator[Finding]:
 def driver_age(machine: Machine) -> Iterator[Finding]:
     """Judged against the newest release. An install that is examined is judged against its own."""
     host = machine.host
-    newest = next(iter(cuda.offers(replace(host, gpus=None))), None)
-    for gpu in machine.usable(Vendor.NVIDIA) if newest else ():
-        if newest and newest.requires.gpu:
-            problem = card_problem(newest.requires.gpu, gpu, host, f"TensorFlow {minor(newest.tensorflow)}")
+    cards = machine.usable(Vendor.NVIDIA)
+    for newest in islice(cuda.offers(replace(host, gpus=None)), 1 if cards else 0):
+        for gpu in cards:
+            problem = card_problem(
+                newest.requires.gpu or GpuNeeds(), gpu, host, f"TensorFlow {minor(newest.tensorflow)}"
+            )
             if problem and problem.code == "driver-too-old":
                 fix = f"{problem.fix}\nOr deploy an older release that it runs:  tfenv deploy --gpu"
                 yield replace(problem, severity=Severity.WARNING, fix=fix)

@@ -45,11 +45,11 @@ def _misfits(install: Install) -> Iterator[_Misfit]:
     if not package or package.from_conda:
         return
     declared = env.needs(package)
-    pins = [
-        Requirement(text)
-        for row in catalog.rows_for(catalog.table("pins")["pins"], install.release)
-        for text in row.get("constraints", ())
-    ]
+    rows = catalog.rows_for(catalog.table("pins")["pins"], install.release)
+    pins = [Requirement(text) for row in rows for text in row.get("constraints", ())]
+    # Where deploying overrides what a release declares, other versions are known to work.
+    for overridden in (Requirement(text).name for row in rows for text in row.get("overrides", ())):
+        declared.pop(overridden, None)
     for name, row in facts("packages").items():
         installed = env.packages.get(name)
         harmful = [pin for pin in pins if pin.name == name and str(pin) in facts("effects")]

@@ -23,7 +23,7 @@ def judge_trial(trial: Trial, pip: str | None, afresh: str) -> Iterator[Finding]
                 yield error("wrong-answer", "TensorFlow computes wrong answers", cause, afresh)
         return
     yield from _recognised(trial, pip)
-    if facts.get("done"):
+    if trial.use_gpu and facts.get("gpus") == []:
         cause = "The machine has a GPU that should suit it, and TensorFlow runs on the CPU without saying so."
         yield error("gpu-not-listed", "TensorFlow lists no GPU", cause, afresh, log)
     elif outcome.status is None:
@@ -56,7 +56,9 @@ def _recognised(trial: Trial, pip: str | None) -> Iterator[Finding]:
 
 
 def describe(trial: Trial) -> str:
+    if trial.use_gpu and trial.facts.get("gpus") == []:
+        return f"TensorFlow {trial.facts.get('version')} loaded, and lists no GPU"
     if not trial.facts.get("done"):
         return f"failed while {trial.stage}"
-    on_gpu = trial.use_gpu and trial.facts.get("gpus")
+    on_gpu = trial.use_gpu
     return f"TensorFlow {trial.facts.get('version')} loaded and computed on the {'GPU' if on_gpu else 'CPU'}"
