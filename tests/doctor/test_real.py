@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from tests.doctor.builders import on_linux_x64, repair_of
-from tests.support.cli import linked_copy, manifest_of, root_of, run, tfenv
+from tests.support.cli import linked_copy, manifest_of, need, root_of, run, tfenv
 from tests.support.dotnet import conda_tool, project
 from tests.support.driver import LIST_GPUS
+from tests.support.wine import set_up_wine, windows_path
 from tfenv import cache
 
 pytestmark = [on_linux_x64, pytest.mark.slow]
@@ -125,3 +126,24 @@ def test_an_output_folder_leads_to_its_deployment(small, dotnet, no_gpu, tmp_pat
     assert "It computed" in tfenv("doctor", tmp_path / "out", env=no_gpu).stdout
     shutil.rmtree(copy)
     assert [finding["code"] for finding in faults(tmp_path / "out", no_gpu)] == ["no-deployment"]
+
+
+@pytest.mark.on_demand
+def test_on_windows_under_wine(tmp_path):
+    need("wine", "x86_64-w64-mingw32-gcc")
+    wine = set_up_wine(tmp_path)
+
+    def install(*requirements):
+        platform = ["--python-platform", "x86_64-pc-windows-msvc", "--python-version", "3.10"]
+        site = tmp_path / "python/Lib/site-packages"
+        run(*UV, "pip", "install", *platform, "--target", site, *requirements, env=uv_settings())
+
+    try:
+        install("tensorflow-cpu==2.10.1", "numpy>=2")
+        broken = wine.tfenv("doctor", windows_path(tmp_path / "python"), "--quick", "--json", status=1)
+        assert broken.codes[0] == "numpy-mismatch" and '"numpy<2' in broken.json["findings"][0]["fix"]
+        install("numpy<2")
+        healthy = wine.tfenv("doctor", windows_path(tmp_path / "python")).stdout
+        assert "2.10.1 loaded and computed" in healthy and "No problem found" in healthy, healthy
+    finally:
+        wine.run("-k", program="wineserver", status=None)

@@ -1,5 +1,6 @@
 """Whether a TensorFlow library can be loaded at all: its format, what it links to, and their symbol versions."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,7 +37,9 @@ def judge_links(library: Path, loader: Loader, machine: Machine, afresh: str) ->
         yield info("vc-runtime-missing", "the machine will need the Visual C++ runtime", cause, advice.VC_RUNTIME)
     for lookup in absent:
         # Of another system, only the files that should come with TensorFlow can be known to be missing.
-        own = "tensorflow" in lookup.name.lower() or library_family(lookup.name) == "libraries"
+        own = (
+            re.search(r"tensorflow|python\d", lookup.name, re.IGNORECASE) or library_family(lookup.name) == "libraries"
+        )
         if lookup.name not in runtime and (loader.native or own):
             yield _missing(lookup, machine, afresh)
     yield from _symbol_versions(library, lookups, machine, afresh)
