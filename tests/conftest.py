@@ -1,13 +1,17 @@
 """Fixtures. Each real deployment is made once a run, and tests that change one take a linked copy."""
 
+import json
 import os
+import re
 import sys
+from dataclasses import asdict
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
-from tests.support.cli import need, tfenv
-from tests.support.dotnet import install_dotnet
+from tests.support.cli import Result, need, tfenv
+from tests.support.dotnet import TOOLS, install_dotnet
 from tests.support.driver import build_driver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -42,20 +46,25 @@ def no_gpu(driver):
 def dotnet():
     if sys.platform != "linux":
         pytest.skip("the .NET tests run on Linux")
-    return install_dotnet()
+    TOOLS.mkdir(exist_ok=True)
+    with FileLock(TOOLS / "dotnet.lock"):
+        return install_dotnet()
 
 
 @pytest.fixture(scope="session")
 def deployed(tmp_path_factory, no_gpu):
     """deployed(*flags) gives the folder and the output of that deploy, at a path with a space and an umlaut."""
-    made = {}
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     def deploy(*flags):
-        if flags not in made:
-            place = tmp_path_factory.mktemp("deployed") / "my äpp"
-            place.mkdir()
-            made[flags] = place / "tf-runtime", tfenv("deploy", *flags, cwd=place, env=no_gpu)
-        return made[flags]
+        home = shared / ("deployed" + re.sub(r"\W+", "-", " ".join(flags)))
+        place, record = home / "my äpp", home / "output.json"
+        place.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / "lock"):
+            if not record.exists():
+                record.write_text(json.dumps(asdict(tfenv("deploy", *flags, cwd=place, env=no_gpu))))
+        return place / "tf-runtime", Result(**json.loads(record.read_text()))
 
     return deploy
 

@@ -86,6 +86,12 @@ def test_run_passes_on_status_and_signals(newest):
         child.stdout.readline()
         child.terminate()
     assert child.returncode == -signal.SIGTERM
+    assert (
+        "--with"
+        in tfenv(
+            "run", "--dir", newest, "--", "pip", "--version", env={"PATH": os.path.dirname(sys.executable)}, status=2
+        ).stderr
+    )
     assert "command-not-found" in tfenv("run", "--dir", newest, "--", "no-such-program", status=2).stderr
 
 
@@ -140,6 +146,13 @@ def test_a_failure_leaves_the_deployment_as_it_was(newest, no_gpu, flags, env, s
     before = (newest / "tfenv.json").read_bytes(), os.listdir(newest / "runtimes")
     assert tfenv("deploy", newest, "--json", *flags, env=no_gpu | env, status=status).codes == [code]
     assert ((newest / "tfenv.json").read_bytes(), os.listdir(newest / "runtimes")) == before
+
+
+def test_fixes_keep_the_binding_and_a_plan_says_what_it_replaces(small, no_gpu):
+    (finding,) = tfenv("check", small, "--require-gpu", "--json", status=1).json["findings"]
+    assert finding["fix"].endswith(" --binding tensorflowsharp --gpu")
+    (finding,) = tfenv("deploy", small, "--dry-run", "--json", env=no_gpu).json["findings"]
+    assert (finding["severity"], finding["title"]) == ("warning", "this replaces libtensorflow 1.15.5 (cpu)")
 
 
 def test_a_dry_run_changes_nothing(tmp_path, no_gpu):

@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 
@@ -25,8 +26,10 @@ def folder(small, tmp_path):
 
 def start(*arguments):
     command = [*TFENV, "deploy", *map(str, arguments)]
+    # A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True, preexec_fn=listen
     )
 
 

@@ -49,7 +49,7 @@ def test_detect(wine, windows_driver):
 
 def test_a_cross_deployment_is_proven_by_a_full_check_there(wine, tmp_path):
     folder = tmp_path / "my äpp"
-    (runtime,) = tfenv("deploy", folder, *WINDOWS, "--cpu", "--tensorflow", "2.10", "--json").json["runtimes"]
+    (runtime,) = tfenv("deploy", folder, *WINDOWS, "--cpu", "--tensorflow", "2.10", "--slim", "--json").json["runtimes"]
     assert runtime["verified"] == "no"
     assert tfenv("check", folder, "--json", status=1).codes == ["wrong-platform"]
     assert wine.tfenv("check", windows_path(folder), "--full", "--json").json["selected"]["verified"] == "computed"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 
@@ -30,24 +31,36 @@ def read_binary(path: Path) -> Binary:
 
 
 def _read_elf(path: Path) -> Binary:
-    from elftools.elf.dynamic import DynamicSegment
+    from elftools.common.utils import parse_cstring_from_stream, struct_parse
     from elftools.elf.elffile import ELFFile
-    from elftools.elf.segments import InterpSegment
 
     tags: dict[str, list[str]] = {"needed": [], "soname": [], "runpath": [], "rpath": []}
-    interpreter = None
     with path.open("rb") as file:
-        for segment in ELFFile(file).iter_segments():
-            if isinstance(segment, InterpSegment):
-                interpreter = segment.get_interp_name()
-            elif isinstance(segment, DynamicSegment):
-                for tag in segment.iter_tags():
-                    name = str(tag.entry.d_tag)[3:].lower()
-                    if name in tags:
-                        tags[name].append(getattr(tag, name))
+        elf = ELFFile(file)
+
+        def text(offset: int) -> str:
+            return os.fsdecode(parse_cstring_from_stream(file, offset) or b"")
+
+        # pyelftools' own segment objects open every section, which takes half a second for TensorFlow.
+        places = (elf["e_phoff"] + index * elf["e_phentsize"] for index in range(elf["e_phnum"]))
+        segments = [struct_parse(elf.structs.Elf_Phdr, file, place) for place in places]
+        interpreter = next((text(s["p_offset"]) for s in segments if s["p_type"] == "PT_INTERP"), None)
+        entries = [
+            struct_parse(elf.structs.Elf_Dyn, file, s["p_offset"] + offset)
+            for s in segments
+            if s["p_type"] == "PT_DYNAMIC"
+            for offset in range(0, min(s["p_filesz"], 1 << 16), elf.structs.Elf_Dyn.sizeof())
+        ]
+        dynamic = [(str(entry["d_tag"])[3:].lower(), entry["d_val"]) for entry in entries]
+        dynamic = list(takewhile(lambda entry: entry[0] != "null", dynamic))
+        address = dict(dynamic).get("strtab", -1)
+        for s in segments:
+            if s["p_type"] == "PT_LOAD" and 0 <= address - s["p_vaddr"] < s["p_filesz"]:
+                for name, value in (entry for entry in dynamic if entry[0] in tags):
+                    tags[name].append(text(address - s["p_vaddr"] + s["p_offset"] + value))
     origin = str(path.absolute().parent)
-    entries = ":".join(tags["runpath"] or tags["rpath"]).replace("${ORIGIN}", "$ORIGIN").split(":")
-    runpath = dict.fromkeys(Path(entry.replace("$ORIGIN", origin)) for entry in entries if entry)
+    folders = ":".join(tags["runpath"] or tags["rpath"]).replace("${ORIGIN}", "$ORIGIN").split(":")
+    runpath = dict.fromkeys(Path(entry.replace("$ORIGIN", origin)) for entry in folders if entry)
     inherited = bool(tags["rpath"]) and not tags["runpath"]
     return Binary(next(iter(tags["soname"]), None), tuple(tags["needed"]), tuple(runpath), inherited, interpreter)
 

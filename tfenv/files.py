@@ -115,6 +115,6 @@ def sha256_of(path: str | Path) -> str:
 
     digest = hashlib.sha256()
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(MB):
+        while block := file.read(1 << 16):  # a larger buffer would be mapped and unmapped for each small file
             digest.update(block)
     return digest.hexdigest()

@@ -116,16 +116,21 @@ def test_a_real_library_beside_an_app(native, no_gpu, tmp_path):
     assert [finding["code"] for finding in faults(tmp_path, no_gpu)] == ["dependency-missing"]
 
 
-@pytest.mark.on_demand
-def test_an_output_folder_leads_to_its_deployment(small, dotnet, no_gpu, tmp_path):
+def test_an_output_folder_leads_to_its_deployment(small, oldest, dotnet, no_gpu, tmp_path):
     copy = linked_copy(small, tmp_path / "tf-runtime")
     project(tmp_path / "app" / "App.csproj", '<Import Project="../tf-runtime/dotnet/tfenv.props" />')
     call = '[System.Runtime.InteropServices.DllImport("tensorflow")] static extern nint TF_Version();'
     (tmp_path / "app" / "App.cs").write_text(f"class P {{ {call} static void Main() {{ TF_Version(); }} }}")
     dotnet.sdk("build", "-o", tmp_path / "out", cwd=tmp_path / "app")
     assert "It computed" in tfenv("doctor", tmp_path / "out", env=no_gpu).stdout
+    (tmp_path / "moved").mkdir()
+    out = (tmp_path / "out").rename(tmp_path / "moved/app")
+    copy = copy.rename(tmp_path / "moved/tf-runtime")
+    assert faults(out, no_gpu, "--quick") == []
+    for place, code in ((tmp_path / "nowhere", "no-deployment"), (oldest, "binding-mismatch")):
+        assert [finding["code"] for finding in faults(out, no_gpu | {"TFENV_TF_DIR": place}, "--quick")] == [code]
     shutil.rmtree(copy)
-    assert [finding["code"] for finding in faults(tmp_path / "out", no_gpu)] == ["no-deployment"]
+    assert [finding["code"] for finding in faults(out, no_gpu)] == ["no-deployment"]
 
 
 @pytest.mark.on_demand

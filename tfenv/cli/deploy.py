@@ -118,6 +118,8 @@ def _print_result(result: DeployResult) -> None:
     say(f'  In your .csproj:  <Import Project="{escape(props, {chr(34): "&quot;"})}" />')
     if result.runtimes[0].kind is Kind.PYTHON:
         say("  In your code:     var tf = TfEnv.Deployment.Activate();")
+        if result.runtimes[0].binding == "gradient":
+            say("                    GradientEngine.UseEnvironment(tf.ToPythonEnvironment());")
         where = [] if default else ["--dir", os.fspath(folder)]
         code = '"import tensorflow as tf; print(tf.__version__)"'
         say(f"  Try it now:       {paste('tfenv', 'run', *where, '--', 'python', '-c')} {code}")

@@ -37,6 +37,8 @@ def _safe(finding: Finding) -> Finding:
 
 def render_finding(finding: Finding, evidence_limit: int | None = 12) -> str:
     finding = _safe(finding)
+    if len(finding.evidence) == 1 and finding.evidence[0] in finding.cause:
+        finding = replace(finding, evidence=())
     shown = finding.evidence[:evidence_limit]
     lines = [*finding.cause.splitlines(), *(f"| {line}" for line in shown)]
     lines += [f"| ... and {len(finding.evidence) - len(shown)} more"] if shown != finding.evidence else []

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import sys
@@ -40,6 +41,17 @@ def command(directory: str | None, require_gpu: bool, arguments: tuple[str, ...]
             "It is neither in the runtime nor on PATH.",
             "Check its name.",
         )
+    if (
+        runtime.python
+        and re.fullmatch(r"pip[0-9.]*", arguments[0])
+        and runtime.path not in program.replace(os.sep, "/")
+    ):
+        cause = f"The one on PATH, {program}, would change another Python."
+        fix = (
+            "Add packages by deploying again:  "
+            f"{runtime.redeploy_command(deployment_dir(directory), '--with', 'PACKAGE')}"
+        )
+        raise bad_input("no-pip", "a runtime has no pip", cause, fix)
     if (descriptor := hold(os.fspath(deployment_dir(directory) / runtime.path / IN_USE))) is not None:
         os.set_inheritable(descriptor, True)
     try:

@@ -72,6 +72,7 @@ def build_runtime(
         source=build.source,
         binding=build.binding,
         slim=lock.slim,
+        arguments=_without_profile(lock.arguments),
         path=f"runtimes/{root.name}",
         verified=Verified.NO,
         verification="It was not verified (--no-verify).",
@@ -80,6 +81,11 @@ def build_runtime(
         files=_watched(root, inventory, recipe),
     )
     return runtime, findings
+
+
+def _without_profile(arguments: tuple[str, ...]) -> tuple[str, ...]:
+    pairs = zip(("", *arguments), arguments, strict=False)
+    return tuple(word for before, word in pairs if "--profile" not in (before, word) and word not in ("--cpu", "--gpu"))
 
 
 def _watched(root: Path, inventory: Inventory, recipe: Recipe) -> dict[str, int]:

@@ -24,7 +24,7 @@ from tfenv.resolver.plan import Plan
 from tfenv.resolver.request import Request
 from tfenv.runtime.manifest import DEFAULT_DIR, LOCK, Manifest, Runtime, Verified, deployment_dir
 from tfenv.runtime.selection import device_problem, machine_with_gpus
-from tfenv.wording import listing, size
+from tfenv.wording import command, listing, size
 
 
 @dataclass(frozen=True)
@@ -202,6 +202,8 @@ def _realise(session: Session, lock: Lock) -> DeployResult:
     if unpublished := [file.file.rpartition("/")[2] for file in files.values() if not file.published_hash]:
         cause = "The SHA-256 of the copy that was seen is recorded in the lock, and later deploys must match it."
         session.findings.append(info("no-published-hash", f"upstream gives no hash for {listing(unpublished)}", cause))
+    if to_build and session.before and not session.damaged:
+        session.findings.append(_replacing(session, session.before, lock))
     if to_build or options.dry_run:
         options.progress.planned(lock, download, tuple(session.findings))
     if options.dry_run:
@@ -214,6 +216,18 @@ def _realise(session: Session, lock: Lock) -> DeployResult:
         if old is None:
             folders.mark_sound(session.folder, runtime)
     return session.finish(tuple(runtimes), lock, download)
+
+
+def _replacing(session: Session, before: Manifest, lock: Lock) -> Finding:
+    title = f"this replaces {listing(runtime.label for runtime in before.runtimes)}"
+    fix = f"To go back afterwards:  {command('tfenv', 'rollback', session.folder)}" * session.options.keep_previous
+    old, new = before.runtimes[0], lock.runtimes[0].build
+    if old.kind is not new.kind or old.binding not in (None, new.binding):
+        cause = (
+            f"That was deployed with {command(*old.arguments) or 'no flags'}; an app built for it may not run on this."
+        )
+        return warning("replacing", title, cause, fix)
+    return info("replacing", title, fix=fix)
 
 
 def _build(session: Session, lock: Lock, wanted: list[LockedRuntime], download: int) -> list[Runtime]:

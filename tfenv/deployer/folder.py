@@ -105,6 +105,8 @@ def switch(folder: Path, manifest: Manifest, lock: Lock | None) -> None:
     """Replacing the manifest is the one step that switches."""
     for name, text in loader_files().items():
         write_atomic(folder / "dotnet" / name, text, folder / STATE)
+    if not os.path.lexists(folder / ".gitignore"):
+        write_atomic(folder / ".gitignore", f"*\n!{LOCK}\n", folder / STATE)
     write_atomic(folder / MANIFEST, to_json(dump(manifest)), folder / STATE)
     if lock:
         write_atomic(folder / LOCK, to_json(dump(lock)), folder / STATE)

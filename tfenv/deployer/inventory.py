@@ -32,18 +32,30 @@ def identity(path: str | Path) -> tuple[int, int, int]:
     return status.st_ino or hash(path), status.st_size, status.st_mtime_ns
 
 
-def hash_files(paths: Iterable[str], known: Hashes) -> dict[str, str]:
-    keys = {path: identity(path) for path in paths}
-    new = {key: path for path, key in keys.items() if key not in known}
+def _digest(path: str) -> str:
+    """Empty for a file that cannot be read, which then matches nothing."""
+    try:
+        return sha256_of(path)
+    except OSError:
+        return ""
+
+
+def _digests(sizes: dict[str, int]) -> dict[str, str]:
     # Threads pay only for large files, where hashing runs without the interpreter's lock.
-    large = sorted((key for key in new if key[1] > MB), key=lambda key: -key[1])
+    large = sorted((path for path, size in sizes.items() if size > MB), key=lambda path: -sizes[path])
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
-        pending = pool.map(sha256_of, [new[key] for key in large])
-        known.update((key, sha256_of(path)) for key, path in new.items() if key[1] <= MB)
-        known.update(zip(large, pending, strict=True))
+        pending = pool.map(_digest, large)
+        small = {path: _digest(path) for path, size in sizes.items() if size <= MB}
+        return small | dict(zip(large, pending, strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def hash_files(paths: Iterable[str], known: Hashes) -> dict[str, str]:
+    keys = {path: identity(path) for path in paths}
+    found = _digests({path: key[1] for path, key in keys.items() if key not in known})
+    known.update((keys[path], digest) for path, digest in found.items())
     return {path: known[key] for path, key in keys.items()}
 
 
@@ -97,10 +109,9 @@ def compare(root: Path, since: int = -1) -> tuple[list[str], int]:
             elif str(status.st_size) != size:
                 faults.append(f"{name} has {status.st_size} bytes, not {size}")
             elif changed > since:
-                suspects[base + name] = (name, rest)
+                suspects[base + name] = (name, rest, status.st_size)
         except (OSError, ValueError):
             faults.append(f"{name} is missing")
-    found = hash_files((path for path in suspects if os.path.isfile(path) and os.access(path, os.R_OK)), {})
-    return faults + [
-        f"{name} has changed" for path, (name, digest) in suspects.items() if found.get(path) != digest
-    ], latest
+    found = _digests({path: size for path, (_, _, size) in suspects.items()})
+    faults += [f"{name} has changed" for path, (name, digest, _) in suspects.items() if found[path] != digest]
+    return faults, latest

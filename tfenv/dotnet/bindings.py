@@ -37,6 +37,8 @@ class Binding:
         return tuple(self.row.get("symbols", ()))
 
     def explanation(self, profile: Profile) -> str:
+        if profile in self.row:
+            return f"{self.label} runs on this profile through a fork of the release that it needs."
         release = re.sub(r"^==|\.\*$", "", self.built_for(profile))
         return f"{self.label} needs TensorFlow {release}. {self.row.get('why', '')}".strip()
 
@@ -61,7 +63,10 @@ def find_binding(text: str) -> Binding:
     given, equals, version = text.partition("=")
     name = name_for(given)
     if name is None:
-        fix = f"Use {listing(binding_table(), 'or')}, as in:  --binding tensorflow.net==0.150.0"
+        fix = (
+            f"Use {listing(binding_table(), 'or')}, as in:  --binding tensorflow.net==0.150.0\npythonnet needs no "
+            "--binding."
+        )
         raise bad_input("unknown-binding", f"unknown binding {given!r}", fix=fix)
     entry, version = binding_table()[name], version.lstrip("=").strip()
     rows = entry["rows"]

@@ -98,7 +98,7 @@ def card_problem(needs: GpuNeeds, gpu: Gpu, target: Target, what: str) -> Findin
     capability = gpu.compute_capability
     ranges = [cards for cards in needs.compute_capabilities if capability is None or cards.holds(capability)]
     if not ranges:
-        covered = listing(map(str, needs.compute_capabilities))
+        covered = listing(f"{cards}{' (through JIT)' * cards.jit}" for cards in needs.compute_capabilities)
         cause = f"The card has compute capability {capability}, and the build runs on {covered}."
         return error("gpu-unsupported", f"{what} cannot use {gpu.label}", cause)
     return _driver_problem(ranges[0], gpu, target, what)

@@ -35,8 +35,8 @@ def _tidy(key: str, value: Any) -> Any:
         return {name.strip().lower(): _tidy(name.strip().lower(), item) for name, item in value.items()}
     if isinstance(value, list):
         return [_tidy(key, item) for item in value]
-    if key == "wsl" and not value:
-        return None
+    if key == "wsl":
+        return {"1": 1, "2": 2}.get(str(value).partition(".")[0], value or None)
     if key in ("driver", "rocm", "macos") and type(value) is int:
         return str(value)
     if isinstance(value, str):

@@ -44,6 +44,6 @@ def _row(source: Source, row: Row, wheels: list[Offer], target: Target) -> Itera
         elif source is Source.NUGET:
             yield replace(offer, packages=replace(like.packages, nuget=f"{row['id']}/{version}"))
         else:
-            packages = catalog.packages_of(data, {"conda": [f"libtensorflow {version} {row['build']}"]})
+            packages = catalog.packages_of(data, {"conda": [f"libtensorflow =={version} {row['build']}"]})
             flags = tuple(row.get("cpu_flags", like.requires.cpu_flags))
             yield replace(offer, packages=packages, requires=replace(like.requires, cpu_flags=flags))

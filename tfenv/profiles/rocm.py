@@ -24,6 +24,11 @@ def obstacle(target: Target) -> Finding | None:
             "no-rocm-build", f"no ROCm build exists for {target.platform}", "AMD builds TensorFlow for linux-x64 only."
         )
     data = catalog.table("rocm")
+    known = {gfx for row in data["targets"] for gfx in row["gfx"]} | data["near_misses"].keys()
+    cards = [gpu.gfx for gpu in target.cards(Vendor.AMD)]
+    if cards and all(gfx and gfx not in known for gfx in cards):
+        cause = f"AMD's builds have code for {', '.join(sorted(known - data['near_misses'].keys()))}."
+        return error("gpu-unsupported", f"no ROCm build can use a {cards[0]} card", cause)
     if target.rocm is None and not _instinct(target):
         cause = "Each AMD build runs on one ROCm release, which must be installed on the machine, and none was found."
         fix = (
@@ -32,8 +37,10 @@ def obstacle(target: Target) -> Finding | None:
         )
         return error("rocm-missing", "ROCm is not installed", cause, fix)
     if not any(offers(target)):
-        known = f"5.2 to {data['listings'][-1]['rocm']}, " + ", ".join(row["rocm"] for row in reversed(data["indexes"]))
-        cause = f"The catalog has builds for ROCm {known}."
+        listed = f"5.2 to {data['listings'][-1]['rocm']}, " + ", ".join(
+            row["rocm"] for row in reversed(data["indexes"])
+        )
+        cause = f"The catalog has builds for ROCm {listed}."
         return error("rocm-unknown", f"no TensorFlow is known for ROCm {target.rocm}", cause, "Install one of those.")
     return None
 

@@ -89,7 +89,7 @@ def _reasons(build: Build, wish: Wish, target: Target, tried: list[Search]) -> I
     if needs and not any(not gpu.problem for gpu in cards):
         yield "No GPU for it is in sight, so it covers the widest range of cards that the release allows."
     if not needs and not wish.profiles and not target.gpus:
-        yield "No GPU was found, so this is the CPU build. For an image that will run on one, pass --gpu."
+        yield "No GPU is in sight, so this is the CPU build. For a machine or an image that will have one, pass --gpu."
     for result in tried[:-1] if needs else ():
         reason = main_reason(result.rejected)
         yield f"The {result.rejected[0].profile} profile is out: {reason.title}. {reason.cause} {reason.fix}".strip()
@@ -102,7 +102,7 @@ def _reasons(build: Build, wish: Wish, target: Target, tried: list[Search]) -> I
 def _passed_over(rejected: tuple[Rejection, ...], build: Build) -> Iterator[str]:
     groups: dict[str, list[Rejection]] = {}
     for rejection in rejected:
-        if numbers(rejection.tensorflow or "0") > numbers(build.tensorflow):
+        if numbers(minor(rejection.tensorflow or "0")) > numbers(minor(build.tensorflow)):
             groups.setdefault(rejection.reason.code, []).append(rejection)
     for group in groups.values():
         newest, nearest = (minor(rejection.tensorflow or "") for rejection in (group[0], group[-1]))
@@ -126,7 +126,7 @@ def _why_cpu(target: Target, tried: list[Search]) -> list[Finding]:
     )
     if tried:
         reason = main_reason(_most_telling(tried).rejected)
-        fix = f"{reason.fix}\nTo see what would run on the GPU, add --gpu.".strip()
+        fix = f"{reason.fix}\nWith --gpu, tfenv lists any other release that would run on the GPU.".strip()
         return [warning("cpu-fallback", title, f"No GPU build fits: {reason.title}. {reason.cause}", fix)]
     if faults:
         return [

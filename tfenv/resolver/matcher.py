@@ -37,8 +37,23 @@ def resolve(
     options = {command(*prefix, *request.arguments()): label for label, request in _alternatives(wish, target, plan)}
     width = max(map(len, options.values()), default=0) + 1
     lines = [f"{label + ':':<{width}}  {line}" for line, label in options.items()]
-    fix = "\n".join(filter(None, [*lines, reason.fix]))
+    advice = reason.fix or _advice(wish, target, reason.code, "Another release" in options.values())
+    fix = "\n".join(filter(None, [*lines, advice]))
     raise TfenvError(replace(reason, fix=fix), Exit.NO_FIT, {"rejected": dump(plan.rejected)})
+
+
+def _advice(wish: Wish, target: Target, code: str, other_release: bool) -> str:
+    """What is left to say where no flag gets the user what was asked for."""
+    if code == "gpu-unsupported" and not other_release:
+        if target.windows and _fits(wish.request, replace(target, platform="linux-x64", wsl=2)):
+            return "For the GPU, run the same command inside WSL2, which has newer releases."
+        whose = f"that {wish.binding.label} can use " if wish.binding else ""
+        return f"No release {whose}runs on this card."
+    if code in ("no-such-build", "unknown-version") and wish.binding and not other_release:
+        return (
+            f"Use a newer version of {wish.binding.label} or another binding, or run the app on linux-x64 or win-x64."
+        )
+    return ""
 
 
 def _fits(request: Request, target: Target) -> Plan | None:

@@ -75,6 +75,7 @@ class Runtime:
     source: Source = Source.WHEEL
     binding: str | None = None
     slim: bool = False
+    arguments: tuple[str, ...] = ()  # the flags that chose it, but for the profile; fixes repeat them
     path: str = field(metadata=checked(re.compile(r"runtimes/\w[\w.+-]*").fullmatch, "a folder in runtimes/"))
     verified: Verified
     verification: str = ""  # what was proven, in words
@@ -86,6 +87,9 @@ class Runtime:
     @property
     def label(self) -> str:
         return describe_runtime(self.profile, self.kind, self.tensorflow, self.python)
+
+    def redeploy_command(self, folder: Path, *flags: str) -> str:
+        return command("tfenv", "deploy", folder, *self.arguments, *flags)
 
     def summary(self) -> dict[str, object]:
         """As JSON data, without the long list of files."""
@@ -121,6 +125,8 @@ def read_manifest(folder: Path) -> Manifest:
             f"Make one:  {command('tfenv', 'deploy', folder)}\nOr name the right folder, as an argument or in "
             "TFENV_TF_DIR."
         )
+        if os.path.isfile(folder / LOCK):
+            fix = f"Make it from its lock:  {repair_command(folder)}"
         raise bad_input("no-deployment", f"there is no deployment in {folder}", f"It has no {MANIFEST}.", fix)
     fix = f"Restore it from a copy. Or delete that one file, then run:  {repair_command(folder)}"
     return manifest_from(read_json(path, "manifest", fix), path, fix)

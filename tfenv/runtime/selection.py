@@ -11,7 +11,7 @@ from tfenv.host.model import Gpu, Host, Vendor
 from tfenv.host.requirements import GpuNeeds, card_problem, describe_needs, system_problem
 from tfenv.host.system import probe_system
 from tfenv.runtime.manifest import Runtime, repair_command
-from tfenv.wording import command, listing
+from tfenv.wording import listing
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def select(folder: Path, runtimes: tuple[Runtime, ...], require_gpu: bool = Fals
         passed.append(problem)
     if require_gpu and not passed:
         cause = "TFENV_TF_PROFILE forces the CPU runtime." if forced else "The deployment holds only a CPU runtime."
-        fix = "Unset TFENV_TF_PROFILE." if forced else command("tfenv", "deploy", folder, "--gpu")
+        fix = "Unset TFENV_TF_PROFILE." if forced else runtimes[0].redeploy_command(folder, "--gpu")
         passed.append(error("gpu-required", "a GPU is required, but there is no GPU runtime to use", cause, fix))
     return Selection(None, tuple(passed))
 
@@ -133,7 +133,7 @@ def device_problem(runtime: Runtime, host: Host, folder: Path) -> Finding | None
         )
     problems = [card_problem(needs, gpu, host, what) for gpu in usable]
     if all(problems) and (first := problems[0]):
-        return replace(first, fix=first.fix or f"Deploy again for this machine:  {command('tfenv', 'deploy', folder)}")
+        return replace(first, fix=first.fix or f"Deploy again for this machine:  {runtime.redeploy_command(folder)}")
     return missing_libraries(runtime, host)
 
 

@@ -140,6 +140,9 @@ def _make_links(links: list[tuple[Path, Path, str]]) -> None:
     for _, path, target in links:
         if os.path.isabs(target) or not target or "\0" in target or paths & set(path.parents) or os.path.lexists(path):
             raise Refused(f"the link {path.name} points outside the folder, or clashes with another entry")
+    if len(paths) < len(links):
+        raise Refused("it has two links of one name")
+    for _, path, target in links:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.symlink_to(target)
     for root, path, _ in links:

@@ -113,9 +113,14 @@ class App:
         """The deployment whose loader is compiled into the app."""
         places = [file.parent.parent for file in self.imported if file.name == "tfenv.props"]
         told = [assembly.path.parent / place for assembly in self.assemblies for place in assembly.deployments]
-        if told and self.output:
-            places += [Path(os.environ.get("TFENV_TF_DIR") or self.output / "tf-runtime"), *told]
-        whole = (place for place in places if os.path.isfile(os.path.join(place, MANIFEST)))
+        if not places and not told:
+            return None
+        # In the order of the loader's Location.cs.
+        if chosen := os.environ.get("TFENV_TF_DIR"):
+            return Path(os.path.abspath(chosen))
+        built = Path(os.path.normpath([*told[-1:], *places][0]))
+        nearby = [self.output / built.name, self.output / ".." / built.name] if self.output else []
+        whole = (place for place in (*nearby, *places, *told) if os.path.isfile(os.path.join(place, MANIFEST)))
         return next((Path(os.path.normpath(place)) for place in (*whole, *told[-1:])), None)
 
     @cached_property

@@ -176,6 +176,9 @@ def release(subject: Subject) -> Iterator[Finding]:
         cause = f"It needs kind {binding.kind}, and the deployment is {subject.deployed.label}."
         yield error("binding-mismatch", f"the deployment does not suit {binding.label}", cause, subject.fix())
         return
+    if app.imports and subject.deployed and not subject.deployed.load.library:
+        cause = f"The app calls it through DllImport, and the deployment is {subject.deployed.label}."
+        yield error("binding-mismatch", "the deployment has no C library", cause, subject.fix())
     for name, version in given.items():
         if binding and version and not catalog.matches(version, binding.accepts(profile)):
             calls = filter(None, map(knowledge.entry_point, binding.symbols))

@@ -39,7 +39,7 @@ namespace TfEnv
         {
             foreach (char c in word)
             {
-                if (!char.IsLetterOrDigit(c) && "/._-:".IndexOf(c) < 0 && !(c == '\\' && OperatingSystem.IsWindows()))
+                if (!char.IsLetterOrDigit(c) && "/._-:=".IndexOf(c) < 0 && !(c == '\\' && OperatingSystem.IsWindows()))
                     return "'" + word.Replace("'", OperatingSystem.IsWindows() ? "''" : "'\"'\"'") + "'";
             }
             return word;

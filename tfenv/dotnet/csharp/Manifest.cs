@@ -56,7 +56,7 @@ namespace TfEnv
         public readonly string? Python, Glibc, MacOS, PythonHome, PythonExecutable, PythonLibrary, Library;
         public readonly int Wsl;
         public readonly GpuNeeds? Gpu;
-        public readonly List<string> CpuFlags, NeededLibraries, HostLibraries, Preload, Guarded;
+        public readonly List<string> Arguments, CpuFlags, NeededLibraries, HostLibraries, Preload, Guarded;
         public readonly List<Variable> Variables = new List<Variable>();
         public readonly List<WatchedFile> Files = new List<WatchedFile>();
 
@@ -68,6 +68,7 @@ namespace TfEnv
             Kind = Json.Required(entry, "kind");
             TensorFlow = Json.Required(entry, "tensorflow");
             Python = Json.Text(entry, "python");
+            Arguments = Json.Texts(entry, "arguments");
 
             var requires = entry.GetProperty("requires");
             Platform = Json.Required(requires, "platform");
@@ -101,6 +102,8 @@ namespace TfEnv
         }
 
         public string Label => Kind == "python" ? $"TensorFlow {TensorFlow} ({Profile}, Python {Python})" : $"libtensorflow {TensorFlow} ({Profile})";
+
+        public string RedeployCommand => $"tfenv deploy {Finding.Quote(Folder)} {string.Join(" ", Arguments.ConvertAll(Finding.Quote))}".TrimEnd();
 
         public string Own(string relative) => Manifest.Inside(Root, relative);
 

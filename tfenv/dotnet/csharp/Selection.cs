@@ -33,7 +33,7 @@ namespace TfEnv
             {
                 selection.Findings.Add(Finding.Error("gpu-required", "a GPU is required, but there is no GPU runtime to use",
                     forced != "" ? "TFENV_TF_PROFILE forces the CPU runtime." : "The deployment holds only a CPU runtime.",
-                    forced != "" ? "Unset TFENV_TF_PROFILE." : $"tfenv deploy {Finding.Quote(folder)} --gpu"));
+                    forced != "" ? "Unset TFENV_TF_PROFILE." : all[0].RedeployCommand + " --gpu"));
             }
             selection.TakeFirst(candidates);
             return selection;
@@ -93,7 +93,7 @@ namespace TfEnv
             return null;
         }
 
-        static string DeployAgain(Runtime runtime) => $"Deploy again for this machine:  tfenv deploy {Finding.Quote(runtime.Folder)}";
+        static string DeployAgain(Runtime runtime) => $"Deploy again for this machine:  {runtime.RedeployCommand}";
 
         static Finding? Damage(Runtime runtime)
         {
