@@ -135,6 +135,7 @@ def test_the_example_dockerfile(tmp_path):
     )
     run(*buildah, "commit", "--rm", base, "bare-debian")
     flags = ["--isolation", "chroot", "--pull-never", "--build-arg", "BASE=localhost/bare-debian", "-t", "app"]
+    flags += ["--build-arg", "DEPLOY_FLAGS=--tensorflow 2.3"]  # the smallest CUDA, since vfs copies every layer whole
     run(*buildah, "build", *flags, "-f", "examples/docker/Dockerfile", REPOSITORY, cwd=REPOSITORY, timeout=3000)
     app = run(*buildah, "from", "--pull-never", "localhost/app").stdout.strip()
     inside = [*buildah, "run", "--isolation", "chroot"]

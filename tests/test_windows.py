@@ -51,6 +51,7 @@ def test_a_cross_deployment_is_proven_by_a_full_check_there(wine, tmp_path):
     folder = tmp_path / "my äpp"
     (runtime,) = tfenv("deploy", folder, *WINDOWS, "--cpu", "--tensorflow", "2.10", "--slim", "--json").json["runtimes"]
     assert runtime["verified"] == "no"
+    assert not (root_of(folder) / "python.exe").stat().st_mode & 0o002
     assert tfenv("check", folder, "--json", status=1).codes == ["wrong-platform"]
     assert wine.tfenv("check", windows_path(folder), "--full", "--json").json["selected"]["verified"] == "computed"
     assert manifest_of(folder)["runtimes"][0]["verified"] == "computed"
@@ -74,7 +75,7 @@ def test_a_windows_program_loads_the_c_library(wine, tmp_path, version):
         "main.c",
         "-I",
         root / "include",
-        root / "lib/tensorflow.lib",
+        root / "lib/tensorflow.dll",
         "-o",
         "main.exe",
         cwd=tmp_path,

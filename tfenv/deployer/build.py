@@ -10,7 +10,7 @@ from tfenv.deployer.bytecode import add_bytecode
 from tfenv.deployer.c_library import build_c_library, native_binaries
 from tfenv.deployer.embedder import add_embedder
 from tfenv.deployer.folder import RUNTIME_LOCK
-from tfenv.deployer.inventory import Hashes, Inventory, read_inventory, take_inventory
+from tfenv.deployer.inventory import Hashes, Inventory, read_inventory, take_inventory, walk
 from tfenv.deployer.lockfile import Lock, LockedRuntime
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.python_home import build_python_home, package_folder, site_packages, tensorflow_binaries
@@ -59,6 +59,7 @@ def build_runtime(
     Lock(schema=1, arguments=lock.arguments, slim=lock.slim, runtimes=(locked,)).write(root / RUNTIME_LOCK)
     (root / IN_USE).touch()
     options.progress.step("Recording every file's hash")
+    _close_to_others(root)
     inventory = take_inventory(root, hashes)
     libraries = build.requires.libraries
     if build.profile is Profile.ROCM:
@@ -81,6 +82,13 @@ def build_runtime(
         files=_watched(root, inventory, recipe),
     )
     return runtime, findings
+
+
+def _close_to_others(root: Path) -> None:
+    """Packages built on Windows mark their files as writable by everyone."""
+    for _, entry in walk(root) if os.name != "nt" else ():
+        if not entry.is_symlink() and (mode := entry.stat().st_mode) & 0o002:
+            os.chmod(entry.path, mode & ~0o022)
 
 
 def _without_profile(arguments: tuple[str, ...]) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ class DeployResult:
 
     @property
     def size_bytes(self) -> int:
-        return sum(total_size(read_inventory(self.directory / runtime.path) or {}) for runtime in self.runtimes)
+        return total_size(*(read_inventory(self.directory / runtime.path) or {} for runtime in self.runtimes))
 
 
 class Session:

@@ -82,8 +82,10 @@ def own_files(inventory: Inventory) -> list[str]:
     return [name for name in inventory if is_inside(name)]
 
 
-def total_size(inventory: Inventory) -> int:
-    return sum(int(size) for size, _, _ in (value.partition(" ") for value in inventory.values()) if size.isdigit())
+def total_size(*inventories: Inventory) -> int:
+    """Files of the same content count once, since the large ones among them are hard links."""
+    contents = {value for inventory in inventories for value in inventory.values()}
+    return sum(int(size) for size, _, _ in (value.partition(" ") for value in contents) if size.isdigit())
 
 
 def compare(root: Path, since: int = -1) -> tuple[list[str], int]:
