@@ -6,7 +6,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from tfenv.binaries import dependency_order, read_binary
+from tfenv.binaries import dependency_order, find_in, read_binary
 from tfenv.deployer.fetch import fetch_packages
 from tfenv.deployer.inventory import Hashes
 from tfenv.deployer.lockfile import LockedRuntime
@@ -30,6 +30,8 @@ _PUBLIC_HEADERS = (
     "ops.h",
     "env.h",
 )
+# Some wheels keep TSL's and XLA's headers only under other folders than the ones they are included by.
+_HEADER_ROOTS = ("", "tensorflow", "tensorflow/compiler", "external/local_tsl", "external/local_xla")
 _VC_RUNTIME = ("vcruntime", "msvcp", "concrt", "vcomp")
 
 
@@ -114,11 +116,11 @@ def _take_headers(source: Path, target: Path) -> None:
     queue = [f"tensorflow/c/{name}" for name in _PUBLIC_HEADERS]
     while queue:
         name = queue.pop()
-        if ".." not in name and (source / name).is_file():
-            queue += re.findall(
-                r'^\s*#\s*include\s+"(\w[^"]*)"', (source / name).read_text("utf-8", "replace"), re.MULTILINE
-            )
-            merge(source / name, target / name)
+        found = find_in((source / folder for folder in _HEADER_ROOTS), name) if ".." not in name else None
+        if found and not (target / name).exists():
+            queue += re.findall(r'^\s*#\s*include\s+"(\w[^"]*)"', found.read_text("utf-8", "replace"), re.MULTILINE)
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(found, target / name)
 
 
 def _add_names(main: Path, build: Build) -> None:
