@@ -34,6 +34,11 @@ def command(directory: str | None, require_gpu: bool, arguments: tuple[str, ...]
     if "PATH" not in os.environ:
         env["PATH"] += os.pathsep + os.defpath
     program = shutil.which(arguments[0], path=env["PATH"])
+    is_deployed = runtime.path in (program or "").replace(os.sep, "/")
+    if runtime.python and re.fullmatch(r"pip[0-9.]*", arguments[0]) and not is_deployed:
+        again = runtime.redeploy_command(deployment_dir(directory), "--with", "PACKAGE")
+        cause = "Any pip on PATH would change another Python."
+        raise bad_input("no-pip", "a runtime has no pip", cause, f"Add packages by deploying again:  {again}")
     if program is None:
         raise bad_input(
             "command-not-found",
@@ -41,17 +46,6 @@ def command(directory: str | None, require_gpu: bool, arguments: tuple[str, ...]
             "It is neither in the runtime nor on PATH.",
             "Check its name.",
         )
-    if (
-        runtime.python
-        and re.fullmatch(r"pip[0-9.]*", arguments[0])
-        and runtime.path not in program.replace(os.sep, "/")
-    ):
-        cause = f"The one on PATH, {program}, would change another Python."
-        fix = (
-            "Add packages by deploying again:  "
-            f"{runtime.redeploy_command(deployment_dir(directory), '--with', 'PACKAGE')}"
-        )
-        raise bad_input("no-pip", "a runtime has no pip", cause, fix)
     if (descriptor := hold(os.fspath(deployment_dir(directory) / runtime.path / IN_USE))) is not None:
         os.set_inheritable(descriptor, True)
     try:
