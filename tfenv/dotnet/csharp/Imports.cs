@@ -7,6 +7,7 @@ namespace TfEnv
     using System.Reflection.PortableExecutable;
     using System.Runtime.CompilerServices;
     using System.Runtime.InteropServices;
+    using System.Text;
     using System.Threading;
 
     /// <summary>
@@ -55,7 +56,17 @@ namespace TfEnv
         {
             if (assembly.Location == "")
                 return DeclaresImport(assembly);
-            using var file = new PEReader(File.OpenRead(assembly.Location));
+            return MayName(assembly.Location) && ListsModule(assembly.Location);
+        }
+
+        /// <summary>Searching a small file is quicker than loading the metadata reader, which most apps then never need.</summary>
+        static bool MayName(string path) =>
+            new FileInfo(path).Length > 1 << 20 || Encoding.Latin1.GetString(File.ReadAllBytes(path)).Contains("tensorflow");
+
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        static bool ListsModule(string path)
+        {
+            using var file = new PEReader(File.OpenRead(path));
             var metadata = file.GetMetadataReader();
             int count = System.Reflection.Metadata.Ecma335.MetadataReaderExtensions.GetTableRowCount(metadata, System.Reflection.Metadata.Ecma335.TableIndex.ModuleRef);
             for (int row = 1; row <= count; row++)
