@@ -13,7 +13,9 @@ import tfenv as api
 from tests.support.cli import TFENV, linked_copy, manifest_of, rewrite, root_of, run, tfenv
 from tests.support.driver import LIST_GPUS
 from tests.support.mirror import make_wheel
+from tests.support.training import LSTM
 from tfenv import cache
+from tfenv.deployer.inventory import read_inventory, total_size
 
 pytestmark = pytest.mark.slow
 DEAD = {"TFENV_TF_RETRIES": "0", "TFENV_TF_CHANNEL": "http://127.0.0.1:1/c", "UV_DEFAULT_INDEX": "http://127.0.0.1:1/s"}
@@ -73,6 +75,37 @@ def test_bytecode_outlives_file_times_and_nothing_is_shared_with_the_cache(oldes
     source = next(root_of(oldest).glob("lib/*/site-packages/tensorflow_core/python/ops/math_ops.py"))
     assert (source.parent / "__pycache__/math_ops.cpython-37.pyc").read_bytes()[4] == 1  # unchecked, by hash
     assert not run("find", cache.cache_dir(), "-samefile", source).stdout
+
+
+def test_importing_tensorflow_compiles_nothing(newest):
+    code = (
+        "import os, sys, tensorflow as tf; tf.keras.layers.Dense(1); modules = [vars(m) for m in list(sys.modules.values())];"
+        "print([m['__cached__'] for m in modules if isinstance(m.get('__cached__'), str) and not os.path.exists(m['__cached__'])])"
+    )
+    assert run(root_of(newest) / "bin/python", "-B", "-c", code, env={"KERAS_HOME": newest.parent}).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("runtime", ["newest", "oldest"])
+def test_the_collector_pauses_only_while_tensorflow_is_imported(runtime, request, tmp_path):
+    code = (
+        "import gc, importlib.util; assert importlib.util.find_spec('tensorflow'); runs = [];"
+        "gc.callbacks.append(lambda *a: runs.append(a)); import tensorflow;"
+        "print(len(runs) < 20, gc.isenabled(), gc.get_freeze_count() < 1000)"
+    )
+    python = root_of(request.getfixturevalue(runtime)) / "bin/python"
+    assert run(python, "-c", code, env={"HOME": tmp_path}).stdout == "True True True\n"
+
+
+def test_a_slim_runtime_lists_what_went_and_trains_a_model(newest, tmp_path, no_gpu):
+    result = tfenv("deploy", tmp_path / "tf", "--lock", newest / "tfenv.lock", "--slim", "--json", env=no_gpu).json
+    (dropped,) = [finding["evidence"] for finding in result["findings"] if finding["code"] == "slimmed"]
+    assert {"C++ headers and sources", "symbol tables"} <= {line.partition(":")[0] for line in dropped}
+    assert result["runtimes"][0]["verified"] == "computed"
+    assert total_size(read_inventory(root_of(tmp_path / "tf"))) < 0.75 * total_size(read_inventory(root_of(newest)))
+    assert (
+        "RELOADED"
+        in run(root_of(tmp_path / "tf") / "bin/python", "-c", LSTM, env={"HOME": tmp_path}, cwd=tmp_path).stdout
+    )
 
 
 def test_run_passes_on_status_and_signals(newest):

@@ -55,15 +55,16 @@ def assert_no_orphans(child):
 
 def test_a_kill_at_each_phase(folder, oldest):
     upgrade = [folder, "--cpu", "--binding", "gradient"]
-    for phase, delay in [
-        ("Choosing", 0.3),
-        ("Installing", 0.8),
-        ("Compiling", 0.2),
-        ("Recording", 0),
-        ("Verifying", 0.5),
-        ("Switching", 0),
+    for phase, delay, flags in [
+        ("Choosing", 0.3, ["--upgrade"]),
+        ("Installing", 0.5, []),  # out of the store
+        ("Installing", 0.8, ["--rebuild"]),
+        ("Compiling", 0.1, ["--rebuild"]),
+        ("Recording", 0, ["--rebuild"]),
+        ("Verifying", 0.5, ["--env", f"UNIQUE={os.urandom(4).hex()}"]),
+        ("Switching", 0, []),
     ]:
-        with start(*upgrade) as child:
+        with start(*upgrade, *flags) as child:
             wait_for(child, phase)
             time.sleep(delay)
             child.kill()
@@ -75,7 +76,7 @@ def test_a_kill_at_each_phase(folder, oldest):
 
 
 def test_ctrl_c(folder):
-    with start(folder, *SMALL, "--slim") as child:
+    with start(folder, *SMALL, "--slim", "--rebuild") as child:
         wait_for(child, "Installing")
         time.sleep(0.5)
         os.killpg(child.pid, signal.SIGINT)
@@ -109,7 +110,7 @@ def test_a_full_disk(small, tmp_path, megabytes, words):
     need_namespaces()
     script = """
         mount -t tmpfs -o size=$1m none "$2" && cp -a "$3" "$2/tf" && cd "$2" && shift 3 || exit
-        "$@" deploy tf --cpu --binding tensorflowsharp --slim 2>&1 | while read -r line; do
+        "$@" deploy tf --cpu --binding tensorflowsharp --slim --rebuild 2>&1 | while read -r line; do
             echo "$line"; case $line in Installing*) fallocate -l 550M filler;; esac
         done
         rm -f filler; "$@" check tf --full && ls tf/runtimes

@@ -10,7 +10,7 @@ import pytest
 from tests.support.cli import need, run, tfenv
 from tests.support.mirror import publish_conda, publish_wheel, serve
 from tfenv import Request, TfenvError, cache
-from tfenv.deployer.fetch import fetch_packages
+from tfenv.deployer.fetch import fetch_conda, fetch_wheels
 from tfenv.deployer.lockfile import LockedRuntime
 from tfenv.deployer.options import DeployOptions
 from tfenv.host.model import Target
@@ -204,7 +204,9 @@ def test_damaged_cache_entries_are_fetched_again(files, locked, tmp_path):
     with serve(files) as site:
         for attempt in ("first", "second"):
             out = tmp_path / attempt
-            fetch_packages(runtime, out / "conda", out / "wheels", DeployOptions(network=network_for(site.url)), {})
+            options = DeployOptions(network=network_for(site.url))
+            fetch_conda(runtime, out / "conda", options)
+            fetch_wheels(runtime, locked["wheel"], out / "wheels", options)
             assert (out / "conda/data").read_bytes() == (out / "wheels/small.py").read_bytes() == CONTENT
             assert fetch("archive", site.url, locked, out) == CONTENT
             copies = [

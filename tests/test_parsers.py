@@ -2,26 +2,30 @@
 
 import contextlib
 import json
+import os
+import sys
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tfenv
 from tests.test_project import CASES as PROJECTS
 from tfenv.binaries import read_binary
+from tfenv.deployer import embedder
 from tfenv.dotnet.bindings import find_binding
 from tfenv.dotnet.project import binding_of
-from tfenv.files import decode
+from tfenv.files import decode, read_optional
 from tfenv.host.adapters import parse_adapters
 from tfenv.host.amd import parse_rocminfo
 from tfenv.host.model import Vendor
 from tfenv.host.visibility import apply_cuda_visibility
 from tfenv.host.windows import parse_wsl_list
 from tfenv.records import dump, load
-from tfenv.resolver.request import understand
 from tfenv.resolver.requirements_file import read_requirements
+from tfenv.resolver.wish import understand
 from tfenv.runtime.manifest import Manifest, read_manifest
 from tfenv.sources.network import Network
 from tfenv.sources.nuget_config import feeds
@@ -165,6 +169,46 @@ def test_text_survives_its_encoding(text, encoding):
 def test_binaries(folder, content, magic):
     (folder / "b").write_bytes(magic + content)
     assert read_binary(folder / "b").needed == ()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the system's ELF files")
+def test_elf_files_read_as_pyelftools_reads_them():
+    loaded = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines() if ".so" in line}
+    paths = [Path(path) for path in sorted(loaded) if os.path.isfile(path) and os.path.getsize(path) < 4 << 20]
+    assert any(read_binary(path).offers_versions for path in paths)
+    for path in paths:
+        with path.open("rb") as file:
+            elf, read = ELFFile(file), read_binary(path)
+            tags = list(next(elf.iter_sections("SHT_DYNAMIC")).iter_tags())
+            assert read.needed == tuple(tag.needed for tag in tags if hasattr(tag, "needed"))
+            assert read.soname == next((tag.soname for tag in tags if hasattr(tag, "soname")), None)
+            needs = [
+                row
+                for section in elf.iter_sections("SHT_GNU_verneed")
+                for _, rows in section.iter_versions()
+                for row in rows
+            ]
+            assert read.needs_versions == {row.name for row in needs}
+            offers = [
+                next(rows) for section in elf.iter_sections("SHT_GNU_verdef") for _, rows in section.iter_versions()
+            ]
+            assert read.offers_versions == {row.name for row in offers}
+
+
+@given(st.lists(st.tuples(st.integers(0, 0x10250), st.integers(0, 255)), max_size=8))
+def test_a_damaged_elf_file_gives_an_answer(folder, changes):
+    image = bytearray(embedder.program("linux-x64", "/lib/ld.so", ["liba.so"], "main"))
+    for place, value in changes:
+        image[place if place > 0x10000 else place % 0x200] = value
+    (folder / "b").write_bytes(image)
+    read = read_binary(folder / "b")
+    assert changes or (read.needed, read.interpreter) == (("liba.so",), "/lib/ld.so")
+    assert all("\0" not in name for name in read.needed)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_kernel_settings_are_read():
+    assert read_optional("/proc/sys/kernel/osrelease") == os.uname().release + "\n"
 
 
 @given(fragments("0", "1", "7", ",", "-1", "GPU-a", "GPU-", " ", "9" * 5000))

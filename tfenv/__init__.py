@@ -11,12 +11,12 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from tfenv.deployer.bundle import pack as pack
     from tfenv.deployer.bundle import unpack as unpack
-    from tfenv.deployer.flow import DeployResult as DeployResult
     from tfenv.deployer.flow import deploy as deploy
     from tfenv.deployer.folder import rollback as rollback
     from tfenv.deployer.lockfile import Lock as Lock
     from tfenv.deployer.locking import lock as lock
     from tfenv.deployer.options import DeployOptions as DeployOptions
+    from tfenv.deployer.session import DeployResult as DeployResult
     from tfenv.diagnosis.report import DoctorReport as DoctorReport
     from tfenv.diagnosis.report import doctor as doctor
     from tfenv.errors import TfenvError as TfenvError
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "CheckResult": "runtime.check",
     "DeployOptions": "deployer.options",
-    "DeployResult": "deployer.flow",
+    "DeployResult": "deployer.session",
     "DoctorReport": "diagnosis.report",
     "Finding": "findings",
     "Gpu": "host.model",

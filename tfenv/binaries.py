@@ -1,10 +1,18 @@
 """What a shared library needs and where it looks, read from the file without loading it."""
 
+import mmap
 import os
-from collections.abc import Iterable
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+
+_LOAD, _DYNAMIC, _INTERPRETER = 1, 2, 3  # ELF segments
+_NEEDED, _STRINGS, _SONAME, _RPATH, _RUNPATH = 1, 5, 14, 15, 29  # and dynamic tags
+_VERSIONS_DEFINED, _VERSIONS_NEEDED = 0x6FFFFFFC, 0x6FFFFFFE
+_LONGEST = 1 << 16  # of a text or a table, so that a damaged file is soon done with
 
 
 @dataclass(frozen=True)
@@ -14,6 +22,8 @@ class Binary:
     runpath: tuple[Path, ...] = ()  # RUNPATH, or else RPATH, with $ORIGIN filled in
     rpath: bool = False  # the old kind, which comes before LD_LIBRARY_PATH and is inherited
     interpreter: str | None = None
+    needs_versions: frozenset[str] = frozenset()  # of symbols, such as GLIBCXX_3.4.30
+    offers_versions: frozenset[str] = frozenset()
 
 
 def read_binary(path: Path) -> Binary:
@@ -31,38 +41,59 @@ def read_binary(path: Path) -> Binary:
 
 
 def _read_elf(path: Path) -> Binary:
-    from elftools.common.utils import parse_cstring_from_stream, struct_parse
-    from elftools.elf.elffile import ELFFile
+    """Reads what the loader reads. pyelftools opens every section first, which takes half a second for TensorFlow."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        wide, order = data[4] == 2, "<" if data[5] == 1 else ">"
 
-    tags: dict[str, list[str]] = {"needed": [], "soname": [], "runpath": [], "rpath": []}
-    with path.open("rb") as file:
-        elf = ELFFile(file)
+        def at(offset: int, layout: str) -> tuple[int, ...]:
+            return struct.unpack_from(order + layout, data, offset)
 
         def text(offset: int) -> str:
-            return os.fsdecode(parse_cstring_from_stream(file, offset) or b"")
+            return os.fsdecode(data[offset : data.find(b"\0", offset, offset + _LONGEST) + 1][:-1])
 
-        # pyelftools' own segment objects open every section, which takes half a second for TensorFlow.
-        places = (elf["e_phoff"] + index * elf["e_phentsize"] for index in range(elf["e_phnum"]))
-        segments = [struct_parse(elf.structs.Elf_Phdr, file, place) for place in places]
-        interpreter = next((text(s["p_offset"]) for s in segments if s["p_type"] == "PT_INTERP"), None)
-        entries = [
-            struct_parse(elf.structs.Elf_Dyn, file, s["p_offset"] + offset)
-            for s in segments
-            if s["p_type"] == "PT_DYNAMIC"
-            for offset in range(0, min(s["p_filesz"], 1 << 16), elf.structs.Elf_Dyn.sizeof())
-        ]
-        dynamic = [(str(entry["d_tag"])[3:].lower(), entry["d_val"]) for entry in entries]
-        dynamic = list(takewhile(lambda entry: entry[0] != "null", dynamic))
-        address = dict(dynamic).get("strtab", -1)
-        for s in segments:
-            if s["p_type"] == "PT_LOAD" and 0 <= address - s["p_vaddr"] < s["p_filesz"]:
-                for name, value in (entry for entry in dynamic if entry[0] in tags):
-                    tags[name].append(text(address - s["p_vaddr"] + s["p_offset"] + value))
-    origin = str(path.absolute().parent)
-    folders = ":".join(tags["runpath"] or tags["rpath"]).replace("${ORIGIN}", "$ORIGIN").split(":")
-    runpath = dict.fromkeys(Path(entry.replace("$ORIGIN", origin)) for entry in folders if entry)
-    inherited = bool(tags["rpath"]) and not tags["runpath"]
-    return Binary(next(iter(tags["soname"]), None), tuple(tags["needed"]), tuple(runpath), inherited, interpreter)
+        start, step, count = at(32, "Q14xHH") if wide else at(28, "I10xHH")
+        # Each is its type, its place in the file, its address and its size.
+        segments = [at(start + step * index, "I4xQQ8xQ" if wide else "III4xI") for index in range(count)]
+        tags: defaultdict[int, list[int]] = defaultdict(list)
+        for _, offset, _, length in (segment for segment in segments if segment[0] == _DYNAMIC):
+            entries = struct.iter_unpack(
+                order + ("qQ" if wide else "iI"), data[offset : offset + min(length, _LONGEST)]
+            )
+            for tag, value in takewhile(lambda entry: entry[0], entries):
+                tags[tag].append(value)
+
+        def places(tag: int) -> list[int]:
+            loaded = [segment[1:] for segment in segments if segment[0] == _LOAD]
+            return [
+                place + a - address for a in tags[tag] for place, address, size in loaded if 0 <= a - address < size
+            ]
+
+        def names(offsets: Iterable[int]) -> list[str]:
+            return [text(table + offset) for table in places(_STRINGS)[:1] for offset in offsets]
+
+        def chain(offsets: Iterable[int], layout: str) -> Iterator[tuple[int, int]]:
+            """Linked records: the place of each, and its one field of interest."""
+            for offset in offsets:
+                for _ in range(_LONGEST >> 6):
+                    value, following = at(offset, layout)
+                    yield offset, value
+                    if not following:
+                        break
+                    offset += following
+
+        wanted = chain((place + first for place, first in chain(places(_VERSIONS_NEEDED), "8xII")), "8xII")
+        offered = (at(place + first, "I")[0] for place, first in chain(places(_VERSIONS_DEFINED), "12xII"))
+        folders = ":".join(names(tags[_RUNPATH] or tags[_RPATH])).replace("${ORIGIN}", "$ORIGIN").split(":")
+        origin = str(path.absolute().parent)
+        return Binary(
+            soname=next(iter(names(tags[_SONAME])), None),
+            needed=tuple(names(tags[_NEEDED])),
+            runpath=tuple(dict.fromkeys(Path(entry.replace("$ORIGIN", origin)) for entry in folders if entry)),
+            rpath=bool(tags[_RPATH]) and not tags[_RUNPATH],
+            interpreter=next((text(segment[1]) for segment in segments if segment[0] == _INTERPRETER), None),
+            needs_versions=frozenset(names(name for _, name in wanted)),
+            offers_versions=frozenset(names(offered)),
+        )
 
 
 def _read_pe(path: Path) -> Binary:

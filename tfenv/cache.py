@@ -1,14 +1,19 @@
 """tfenv's cache. uv's and rattler's files live in it too."""
 
+import functools
+import json
 import os
 import shutil
-import tempfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from tfenv.files import digest_of, sha256_of, write_atomic
 
 # Only these are ever measured or removed, because TFENV_TF_CACHE may name a folder that holds other things.
-PARTS = ("wheels", "conda", "downloads", "bytecode", "fetched", "scratch")
+PARTS = ("wheels", "conda", "downloads", "files", "builds", "bytecode", "choices", "proofs", "fetched", "scratch")
 _TAG = "CACHEDIR.TAG"
 
 
@@ -34,6 +39,8 @@ def part(name: str) -> Path:
 
 @contextmanager
 def scratch() -> Iterator[Path]:
+    import tempfile
+
     with tempfile.TemporaryDirectory(dir=part("scratch"), ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
@@ -78,13 +85,43 @@ def note_fetched(sha256: str) -> None:
     (part("fetched") / sha256).touch()
 
 
+@functools.cache
+def _own_code() -> list[str]:
+    return [sha256_of(path) for path in sorted(Path(__file__).parent.rglob("*")) if path.suffix in (".py", ".toml")]
+
+
+def _record(name: str, key: object) -> Path:
+    return _folder(name) / digest_of([key, _own_code()])
+
+
+def remember(name: str, key: object, data: object) -> None:
+    """Keeps JSON data under a JSON key, for this very tfenv only. It only saves time, so a failure is passed over."""
+    text = json.dumps(data)
+    with suppress(OSError), scratch() as drafts:
+        part(name)
+        write_atomic(_record(name, key), f"{zlib.crc32(text.encode())} {text}", drafts)
+
+
+def recall(name: str, key: object) -> Any:
+    """None for a record that is missing or damaged."""
+    with suppress(OSError, ValueError):
+        checksum, _, text = _record(name, key).read_bytes().partition(b" ")
+        if int(checksum) == zlib.crc32(text):
+            return json.loads(text)
+    return None
+
+
 def sizes() -> dict[str, int]:
-    return {
-        name: sum(
-            os.lstat(os.path.join(base, file)).st_size for base, _, files in os.walk(_folder(name)) for file in files
-        )
-        for name in PARTS
-    }
+    """A file that several parts link to counts in the first."""
+    seen: set[int] = set()
+    found = dict.fromkeys(PARTS, 0)
+    for name in PARTS:
+        for path in (os.path.join(base, file) for base, _, files in os.walk(_folder(name)) for file in files):
+            with suppress(FileNotFoundError):  # a deploy may be at work
+                status = os.lstat(path)
+                found[name] += 0 if status.st_nlink > 1 and status.st_ino in seen else status.st_size
+                seen.add(status.st_ino)
+    return found
 
 
 def clean() -> int:

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,7 +62,8 @@ def read_optional(path: str | Path) -> str | None:
     """A small system or settings file, or None where it cannot be read."""
     try:
         with open(path, "rb") as file:
-            return decode(file.read(TEXT_LIMIT))
+            # The kernel refuses one large read of a file in /proc/sys.
+            return decode(b"".join(islice(iter(lambda: file.read(1 << 16), b""), TEXT_LIMIT >> 16)))
     except (OSError, ValueError):
         return None
 
@@ -108,6 +110,13 @@ def write_atomic(path: Path, text: str, scratch: Path | None = None) -> None:
 
 def to_json(data: object) -> str:
     return json.dumps(data, indent=2) + "\n"
+
+
+def digest_of(data: object) -> str:
+    """The SHA-256 of plain JSON data."""
+    import hashlib
+
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
 def sha256_of(path: str | Path) -> str:

@@ -1,7 +1,6 @@
 """The one subprocess runner: a time limit, captured output, and children that do not outlive tfenv."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
@@ -12,9 +11,9 @@ from dataclasses import dataclass
 from typing import IO
 
 from tfenv.files import decode
+from tfenv.parallel import interruptible
 
 _KEPT_BYTES = 32 << 20
-_running: set["subprocess.Popen[bytes]"] = set()
 
 
 @dataclass(frozen=True)
@@ -48,12 +47,22 @@ def run(
     cwd: str | os.PathLike[str] | None = None,
     stdin: str = "",
     on_line: Callable[[str], None] | None = None,
+    ends_itself: bool = False,
 ) -> Outcome:
-    """Runs a program to its end. `on_line` gets each line of stderr as it comes. Its faults never raise."""
+    """Runs a program to its end. `on_line` gets each line of stderr as it comes. Its faults never raise.
+
+    One that `ends_itself`, should tfenv be killed, starts several milliseconds sooner.
+    """
     pipe = subprocess.PIPE
     try:
         child = subprocess.Popen(
-            arguments, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, preexec_fn=_die_with_parent()
+            arguments,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=env,
+            cwd=cwd,
+            preexec_fn=None if ends_itself else _die_with_parent(),
         )
     except OSError as problem:
         return Outcome(127, "", f"{os.fspath(arguments[0])}: {problem.strerror or problem}")
@@ -63,15 +72,15 @@ def run(
         threading.Thread(target=_drain, args=(child.stdout, out, None), daemon=True),
         threading.Thread(target=_drain, args=(child.stderr, err, on_line), daemon=True),
     ]
-    _running.add(child)
-    status = None
+    # Popen.wait with a time limit polls, and would notice the end up to 50 ms late.
+    waiter, status = threading.Thread(target=child.wait, daemon=True), None
     try:
-        for thread in threads:
+        for thread in (*threads, waiter):
             thread.start()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            status = child.wait(timeout)
+        with interruptible(child.kill):
+            waiter.join(timeout)
+        status = child.returncode
     finally:
-        _running.discard(child)
         if status is None:
             child.kill()
             # A process stuck inside a driver cannot be killed; leave it rather than hang with it.
@@ -82,20 +91,16 @@ def run(
     return Outcome(status, decode(bytes(out)), decode(bytes(err)))
 
 
-def stop_all() -> None:
-    """Ends the children that other threads are waiting for, so that Ctrl-C or a failure is not kept waiting."""
-    for child in list(_running):
-        child.kill()
-
-
-def python_script(path: str | os.PathLike[str]) -> list[str]:
+def python_script(path: str | os.PathLike[str], *options: str) -> list[str]:
     """The command that runs one of tfenv's stand-alone scripts with tfenv's own Python."""
-    return [sys.executable, "-B", "-X", "utf8", os.fspath(path)]
+    return [sys.executable, *options, "-B", "-X", "utf8", os.fspath(path)]
 
 
 def _die_with_parent() -> Callable[[], object] | None:
     if sys.platform != "linux":
         return None
+    import ctypes
+
     prctl = ctypes.CDLL(None).prctl
     return lambda: prctl(1, int(signal.SIGKILL), 0, 0, 0)  # PR_SET_PDEATHSIG
 

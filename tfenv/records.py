@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
+_PLAIN = {str: "text in quotes", int: "a whole number", bool: "true or false"}
 
 
 class Choice(str, enum.Enum):
@@ -27,6 +28,8 @@ def checked(test: Callable[[str], object], expected: str) -> dict[str, Any]:
 
 def dump(value: Any) -> Any:
     """Plain JSON data. Fields marked `transient` are left out."""
+    if value is None or type(value) in _PLAIN:
+        return value
     if dataclasses.is_dataclass(value):
         fields = dataclasses.fields(value)
         return {f.name: dump(getattr(value, f.name)) for f in fields if not f.metadata.get("transient")}
@@ -46,6 +49,8 @@ def load(kind: type[T], data: object, where: str = "") -> T:
 
 
 def _load(kind: Any, data: Any, where: str, rule: Any) -> Any:
+    if kind in _PLAIN:
+        return _load_plain(kind, data, where, rule)
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is types.UnionType:
         return None if data is None else _load(arguments[0], data, where, rule)
@@ -57,15 +62,17 @@ def _load(kind: Any, data: Any, where: str, rule: Any) -> Any:
         return {_load(str, k, where, rule): _load(arguments[1], v, f"{where}.{k}", {}) for k, v in data.items()}
     if dataclasses.is_dataclass(kind):
         return _load_record(kind, data, where)
-    if issubclass(kind, enum.Enum):
-        words = [member.value for member in kind]
-        _expect(data in words, where, "one of " + ", ".join(words))
-        return kind(data)
-    _expect(type(data) is kind, where, {str: "text in quotes", int: "a whole number", bool: "true or false"}[kind])
+    words = [member.value for member in kind]
+    _expect(data in words, where, "one of " + ", ".join(words))
+    return kind(data)
+
+
+def _load_plain(kind: type, data: Any, where: str, rule: Any) -> Any:
+    _expect(type(data) is kind, where, _PLAIN[kind])
     if kind is str:
         _expect("\0" not in data, where, "text without NUL characters")
-        if "test" in rule:
-            _expect(bool(rule["test"](data)), where, f"{rule['expected']}, not {data[:80]!r}")
+        if "test" in rule and not rule["test"](data):
+            _expect(False, where, f"{rule['expected']}, not {data[:80]!r}")
     return data
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.doctor.builders import REPORTS, Environment, machine, on_linux_x64, problems
 from tests.support.cli import REPOSITORY, tfenv
+from tfenv.binaries import read_binary
 from tfenv.diagnosis import checklist
 from tfenv.diagnosis.inspectors import assemblies, build_info, loader, natives, packages
 from tfenv.diagnosis.logs import rulebook
@@ -124,7 +125,8 @@ def test_binary_readers_take_anything(tmp_path_factory, start, rest):
     path = tmp_path_factory.getbasetemp() / "binary"
     path.write_bytes(start + rest + b"BSJB tensorflow\0")
     assert re.fullmatch(r"(linux|win|osx)-\w+|None", str(natives.platform_of(path)))
-    assert not natives.exported(path, ["TF_Version"]) and natives.symbol_versions(path) == ({}, set())
+    assert not natives.exported(path, ["TF_Version"])
+    assert not read_binary(path).needs_versions | read_binary(path).offers_versions
     assert assemblies.read_assembly(path) is None
 
 

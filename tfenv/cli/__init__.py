@@ -1,5 +1,7 @@
 """The command line: the only layer that prints. Each verb is imported when it is used."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -47,6 +49,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # A command is short and makes little garbage. Looking for it, at the exit too, takes a tenth of a check's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a console's code page may lack a letter of a path
             stream.reconfigure(errors="backslashreplace")

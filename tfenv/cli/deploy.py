@@ -7,9 +7,10 @@ import click
 from tfenv.cli.flags import CHOOSING_FLAGS, network_options, read_flags, request_options, target_arguments
 from tfenv.cli.output import json_option, print_findings, print_json, say
 from tfenv.cli.progress import printing
-from tfenv.deployer.flow import DeployResult, deploy
+from tfenv.deployer.flow import deploy
 from tfenv.deployer.lockfile import Lock
 from tfenv.deployer.options import DeployOptions
+from tfenv.deployer.session import DeployResult
 from tfenv.errors import bad_input
 from tfenv.profiles.model import Kind
 from tfenv.records import dump

@@ -10,6 +10,7 @@ import click
 from tfenv.errors import bad_input
 from tfenv.host.model import Target
 from tfenv.resolver.request import Request
+from tfenv.resolver.requirements_file import read_requirements
 from tfenv.sources.network import Network
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -74,8 +75,6 @@ class Inputs:
 
 
 def read_flags(flags: dict[str, Any]) -> Inputs:
-    from tfenv.resolver.requirements_file import read_requirements
-
     if flags["cpu"] and (flags["gpu"] or flags["profile"]):
         fix = "Drop one. For both runtimes in one deployment:  --profile cuda,cpu"
         raise bad_input("conflicting-flags", "--cpu cannot go with --gpu or --profile", fix=fix)

@@ -1,11 +1,11 @@
 """check --full: hashes every file, then computes."""
 
 import contextlib
-import os
 from dataclasses import replace
 
-from tfenv.deployer.folder import OWNED, turn
+from tfenv.deployer.folder import turn
 from tfenv.deployer.inventory import compare
+from tfenv.deployer.soundness import mark_doubtful
 from tfenv.deployer.verify import verify
 from tfenv.errors import TfenvError
 from tfenv.files import to_json, write_atomic
@@ -20,10 +20,10 @@ def audit(quick: CheckResult) -> CheckResult:
     folder = quick.directory
     damage = []
     for runtime in quick.runtimes:
-        if faults := compare(folder / runtime.path)[0]:
+        if faults := compare(folder / runtime.path):
             damage.append(damaged_files(folder, runtime, [f"{runtime.path}/{fault}" for fault in faults]))
-            with contextlib.suppress(OSError):  # so that the next deploy hashes everything too
-                os.truncate(folder / OWNED / runtime.path.partition("/")[2], 0)
+            with contextlib.suppress(OSError):
+                mark_doubtful(folder, runtime)
     if damage:
         return replace(
             quick, findings=(*(finding for finding in quick.findings if finding.code != damage[0].code), *damage)

@@ -3,19 +3,30 @@
 import contextlib
 import os
 import re
-from dataclasses import replace
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tfenv.deployer.bytecode import add_bytecode
+from tfenv.deployer.bytecode import Compiler
 from tfenv.deployer.c_library import build_c_library, native_binaries
+from tfenv.deployer.copying import Staging
 from tfenv.deployer.embedder import add_embedder
 from tfenv.deployer.folder import RUNTIME_LOCK
-from tfenv.deployer.inventory import Hashes, Inventory, read_inventory, take_inventory, walk
+from tfenv.deployer.inventory import Inventory, take_inventory, write_inventory
 from tfenv.deployer.lockfile import Lock, LockedRuntime
 from tfenv.deployer.options import DeployOptions
-from tfenv.deployer.python_home import build_python_home, package_folder, site_packages, tensorflow_binaries
+from tfenv.deployer.python_home import (
+    build_python_home,
+    package_folder,
+    python_executable,
+    site_packages,
+    tensorflow_binaries,
+)
 from tfenv.deployer.slim import slim
+from tfenv.deployer.store import Outcome, Store
 from tfenv.deployer.wiring import unsupplied
+from tfenv.files import sha256_of
 from tfenv.findings import Finding, info
 from tfenv.profiles.model import Kind, Profile
 from tfenv.resolver.plan import Build
@@ -32,40 +43,77 @@ def layout(root: Path, build: Build) -> tuple[Path, list[Path]]:
     return root, native_binaries(root / "lib")
 
 
-def build_runtime(
-    lock: Lock, locked: LockedRuntime, root: Path, options: DeployOptions
-) -> tuple[Runtime, list[Finding]]:
+@dataclass(frozen=True)
+class Built:
+    runtime: Runtime  # not yet verified
+    findings: tuple[Finding, ...]
+    inventory: Inventory  # every file was hashed just now
+    keep: Callable[[], None] | None  # stores it in the cache; None if it came from there
+
+
+def build_runtime(lock: Lock, locked: LockedRuntime, root: Path, options: DeployOptions, stage: Path) -> Built:
+    """`stage` is an unused folder in the cache's scratch space, which must last until `keep` has run."""
+    store, key, keep = Store(), [locked.digest, lock.slim], None
+    root.mkdir(parents=True)
+    options.progress.step(f"Installing {locked.build.label}")
+    if restored := None if options.rebuild else store.restore(key, root):
+        outcome, inventory = restored
+    else:
+        staging, build = Staging(stage), locked.build
+        python = root / python_executable(build)
+        compiler = Compiler(python, build, options.network, staging.hashes) if build.kind is Kind.PYTHON else None
+        outcome = _assemble(locked, lock.slim, root, options, staging, compiler)
+        options.progress.step("Recording every file's hash")
+        inventory = take_inventory(root, staging.hashes)
+
+        def keep() -> None:
+            store.keep(key, root, outcome, inventory, staging.origins)
+            if compiler:
+                compiler.remember(inventory)
+            shutil.rmtree(stage, ignore_errors=True)
+
+    own_lock = root / RUNTIME_LOCK
+    Lock(schema=1, arguments=lock.arguments, slim=lock.slim, runtimes=(locked,)).write(own_lock)
+    (root / IN_USE).touch()
+    write_inventory(root, inventory | {RUNTIME_LOCK: f"{own_lock.stat().st_size} {sha256_of(own_lock)}"})
+    return Built(_describe(lock, locked, root, outcome.recipe, inventory), outcome.findings, inventory, keep)
+
+
+def _assemble(
+    locked: LockedRuntime,
+    slimmed: bool,
+    root: Path,
+    options: DeployOptions,
+    staging: Staging,
+    compiler: Compiler | None,
+) -> Outcome:
     build, findings = locked.build, []
-    hashes: Hashes = {}
-    (root / STATE).mkdir(parents=True)
-    options.progress.step(f"Installing {build.label}")
-    recipe = (build_python_home if build.kind is Kind.PYTHON else build_c_library)(locked, root, options, hashes)
-    site, binaries = layout(root, build)
-    if lock.slim:
-        findings.append(
-            info("slimmed", "--slim dropped what running a model never touches", evidence=slim(root, site, binaries))
-        )
-    if build.python and recipe.python_executable:
+    (root / STATE).mkdir()
+    if compiler:
+        recipe = build_python_home(locked, root, options, staging, compiler)
+    else:
+        recipe = build_c_library(locked, root, options, staging)
+    if slimmed:
+        dropped = slim(root, *layout(root, build))
+        findings.append(info("slimmed", "--slim dropped what running a model never touches", evidence=dropped))
+    if compiler:
         options.progress.step("Compiling bytecode")
-        add_bytecode(root, build, recipe.python_executable, options.network, hashes)
-        add_embedder(root, recipe, build.requires.platform, build.python)
+        compiler.add(root)
+        add_embedder(root, recipe, build.requires.platform, build.wheel_python)
     elif not (root / "include/tensorflow/c/c_api.h").exists():
         fix = "To compile C, Go or Rust against it, deploy with --source archive, or a wheel of 2.3 or later."
-        findings.append(
-            info(
-                "no-c-headers", f"this {build.source} package has no C headers", ".NET bindings do not need them.", fix
-            )
-        )
-    Lock(schema=1, arguments=lock.arguments, slim=lock.slim, runtimes=(locked,)).write(root / RUNTIME_LOCK)
-    (root / IN_USE).touch()
-    options.progress.step("Recording every file's hash")
-    _close_to_others(root)
-    inventory = take_inventory(root, hashes)
+        title = f"this {build.source} package has no C headers"
+        findings.append(info("no-c-headers", title, ".NET bindings do not need them.", fix))
+    return Outcome(recipe, tuple(findings))
+
+
+def _describe(lock: Lock, locked: LockedRuntime, root: Path, recipe: Recipe, inventory: Inventory) -> Runtime:
+    build = locked.build
     libraries = build.requires.libraries
     if build.profile is Profile.ROCM:
-        linked = unsupplied(binaries, recipe)
+        linked = unsupplied(layout(root, build)[1], recipe)
         libraries = (*linked, *(name for name in libraries if not any(other.startswith(name) for other in linked)))
-    runtime = Runtime(
+    return Runtime(
         profile=build.profile,
         kind=build.kind,
         tensorflow=locked.tensorflow,
@@ -81,14 +129,6 @@ def build_runtime(
         load=recipe,
         files=_watched(root, inventory, recipe),
     )
-    return runtime, findings
-
-
-def _close_to_others(root: Path) -> None:
-    """Packages built on Windows mark their files as writable by everyone."""
-    for _, entry in walk(root) if os.name != "nt" else ():
-        if not entry.is_symlink() and (mode := entry.stat().st_mode) & 0o002:
-            os.chmod(entry.path, mode & ~0o022)
 
 
 def _without_profile(arguments: tuple[str, ...]) -> tuple[str, ...]:
@@ -108,11 +148,11 @@ def _watched(root: Path, inventory: Inventory, recipe: Recipe) -> dict[str, int]
     return {name: os.stat(root / name).st_size for name in names if os.path.isfile(root / name)}
 
 
-def share_files(roots: list[Path]) -> None:
+def share_files(inventories: dict[Path, Inventory]) -> None:
     """Hard-links the files that runtimes of one deployment have in common, where the file system can."""
     first: dict[tuple[str, str], Path] = {}
-    for root in roots if roots[1:] else ():
-        for name, content in (read_inventory(root) or {}).items():
+    for root, inventory in inventories.items() if len(inventories) > 1 else ():
+        for name, content in inventory.items():
             original = first.setdefault((name.rpartition("/")[2], content), root / name)
             if not original.is_relative_to(root) and not content.startswith(("->", "0 ")):
                 draft = root / STATE / "link"

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import IO
 
 from tfenv.deployer import folder as folders
-from tfenv.deployer.flow import DeployResult, Session, check_deployable, check_space
 from tfenv.deployer.inventory import INVENTORY, compare, own_files, read_inventory, total_size
 from tfenv.deployer.locking import check_env
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.register import check_registrable
+from tfenv.deployer.session import DeployResult, Session, check_deployable, check_space
+from tfenv.deployer.soundness import mark_sound
 from tfenv.dotnet.loader import loader_files
 from tfenv.errors import Exit, TfenvError, bad_input, disk_errors
 from tfenv.files import MB, TEXT_LIMIT, to_json
@@ -88,7 +89,7 @@ def pack(directory: str | os.PathLike[str] | None, output: str | os.PathLike[str
 def _pack_runtime(archive: tarfile.TarFile, folder: Path, runtime: Runtime) -> None:
     root = folder / runtime.path
     inventory = read_inventory(root) or {}
-    if faults := compare(root, since=1 << 63)[0]:
+    if faults := compare(root, since=1 << 63):
         raise TfenvError(damaged_files(folder, runtime, [f"{runtime.path}/{fault}" for fault in faults]), Exit.PROBLEM)
     for name in [INVENTORY, IN_USE, *own_files(inventory)]:
         member = archive.gettarinfo(root / name, f"{runtime.path}/{name}")
@@ -155,7 +156,7 @@ def _install(session: Session, manifest: Manifest, entries: Iterator[Entry], pat
     kept = {
         r.path: present[r.path]
         for r in manifest.runtimes
-        if r.path in present and not folders.changed_files(folder, present[r.path])
+        if r.path in present and not session.changed_files(present[r.path])
     }
     session.damaged = any(r.path in present and r.path not in kept for r in manifest.runtimes)
     roots = {r.path: folders.claim_name(folder, Path(r.path).name) for r in manifest.runtimes if r.path not in kept}
@@ -184,7 +185,7 @@ def _install(session: Session, manifest: Manifest, entries: Iterator[Entry], pat
             runtimes.append(kept[packed.path])
             continue
         root = roots.get(packed.path, folder / packed.path)
-        if faults := compare(root)[0]:
+        if faults := compare(root):
             raise unusable_archive(str(path), ValueError(f"{packed.path}/{faults[0]}"), Exit.USAGE, _FIX)
         unproven = replace(
             packed,
@@ -194,5 +195,5 @@ def _install(session: Session, manifest: Manifest, entries: Iterator[Entry], pat
             verification="It was not verified here (--no-verify).",
         )
         runtimes.append(session.verified(unproven))
-        folders.mark_sound(folder, unproven)
+        mark_sound(folder, unproven)
     return session.finish(tuple(runtimes), folders.lock_of(folder, tuple(runtimes)), 0)

@@ -3,62 +3,97 @@
 import contextlib
 import json
 import os
-import shutil
-import sqlite3
-import zlib
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from tfenv import cache, process
-from tfenv.deployer.inventory import Hashes, hash_files, walk
-from tfenv.deployer.locking import together
+from tfenv.deployer.inventory import Hashes, Inventory, hash_files, identity, walk
+from tfenv.deployer.store import Store
 from tfenv.errors import disk_full, transfer_failed
 from tfenv.host.system import probe_system
+from tfenv.parallel import checkpoint, together, workers
 from tfenv.resolver.plan import Build
 from tfenv.sources.conda import install_conda, solve_conda
 from tfenv.sources.network import Network
 
 _SCRIPT = Path(__file__).parent / "payload" / "compile.py"
+# A quarter of the compiling, and nothing that a model uses. They still work, as source.
+_SELDOM_IMPORTED = re.compile(r"(^|/)(tests|idlelib|turtledemo|pygments/lexers)/")
 
 
-def add_bytecode(root: Path, build: Build, executable: str, network: Network, hashes: Hashes) -> None:
-    tag = "cpython-" + build.wheel_python.replace(".", "")
-    files = dict(walk(root))
-    # What conda ships is stamped with file times, and Python would rewrite it.
-    for folder in {os.path.dirname(entry.path) for name, entry in files.items() if "/__pycache__/" in name}:
-        shutil.rmtree(folder, ignore_errors=True)
-    sources = {entry.path: name for name, entry in files.items() if name.endswith(".py") and not entry.is_symlink()}
-    digests = hash_files(sources, hashes)
-    targets = {path: f"{os.path.dirname(path)}/__pycache__/{os.path.basename(path)[:-3]}.{tag}.pyc" for path in sources}
-    for folder in {os.path.dirname(target) for target in targets.values()}:
-        os.makedirs(folder, exist_ok=True)
-    store = cache.part("bytecode") / f"{tag}.sqlite"
-    missing = _restore(store, digests, targets)
-    if missing:
-        with _python(root / executable, build, network) as python:
-            _compile(python, [(path, targets[path], sources[path]) for path in sorted(missing, key=os.path.getsize)])
-        _keep(store, {digests[path]: targets[path] for path in missing})
+class Compiler:
+    """Compiles each source once, and takes from the store what an earlier build compiled."""
+
+    def __init__(self, python: Path, build: Build, network: Network, hashes: Hashes) -> None:
+        self._python, self._build, self._network, self._hashes = python, build, network, hashes
+        self._tag = "cpython-" + build.wheel_python.replace(".", "")
+        # From a source's SHA-256 to its bytecode's entry in an inventory; empty for a file that does not compile.
+        self._known: dict[str, str] = cache.recall("bytecode", self._tag) or {}
+        self._done: set[tuple[int, int, int]] = set()
+        self.native = probe_system().platform == build.requires.platform
+
+    def add(self, folder: Path, shipped: Path | None = None) -> None:
+        """Compiles the sources below a folder that are new or have changed. Several calls may run at once.
+
+        `shipped` is the folder that it was copied from, if the bytecode there is to be trusted.
+        """
+        found = {entry.path: name for name, entry in walk(folder) if _wanted(name) and not entry.is_symlink()}
+        keys = {path: key for path in found if (key := identity(path)) not in self._done}
+        store, jobs = Store(), []
+        for path, digest in hash_files(keys, self._hashes).items():
+            checkpoint()
+            target, content = self._target(path), self._known.get(digest)
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(os.path.dirname(target))
+            if content is None or (content and not store.copy_out(content, target)):
+                with contextlib.suppress(FileNotFoundError):  # of the source as it was before, or a damaged copy
+                    os.unlink(target)
+                jobs.append((path, target, found[path], self._target(f"{shipped}/{found[path]}") if shipped else ""))
+        if jobs:
+            with self._interpreter() as python:
+                _compile(python, sorted(jobs, key=lambda job: keys[job[0]][1], reverse=True))
+        self._done.update(keys.values())
+
+    def remember(self, inventory: Inventory) -> None:
+        """For when the store has been given the runtime's files."""
+        learnt = {
+            content.partition(" ")[2]: inventory.get(self._target(name), "")
+            for name, content in inventory.items()
+            if _wanted(name) and not content.startswith("->")
+        }
+        cache.remember("bytecode", self._tag, (cache.recall("bytecode", self._tag) or {}) | learnt)
+
+    def _target(self, source: str) -> str:
+        folder, name = os.path.split(source)
+        return f"{folder}/__pycache__/{name[:-3]}.{self._tag}.pyc".removeprefix("" if folder else "/")
+
+    @contextlib.contextmanager
+    def _interpreter(self) -> Iterator[Path]:
+        """Bytecode is the same on every platform, so a runtime for another one borrows a Python of this one."""
+        if self.native:
+            yield self._python
+            return
+        here = probe_system()
+        with cache.scratch() as prefix:
+            wanted = [f"python {self._build.python}.* *_cp*"]
+            files = solve_conda(wanted, [], here.platform, here.glibc, self._network).files
+            install_conda(files, here.platform, self._network, prefix, link=True)
+            yield prefix / "bin" / "python"
 
 
-@contextlib.contextmanager
-def _python(own: Path, build: Build, network: Network) -> Iterator[Path]:
-    """Bytecode is the same on every platform, so a runtime for another one borrows a Python of this one."""
-    here = probe_system()
-    if here.platform == build.requires.platform:
-        yield own
-        return
-    with cache.scratch() as prefix:
-        files = solve_conda([f"python {build.python}.* *_cp*"], [], here.platform, here.glibc, network).files
-        install_conda(files, here.platform, network, prefix, link=True)
-        yield prefix / "bin" / "python"
+def _wanted(name: str) -> bool:
+    return name.endswith(".py") and not _SELDOM_IMPORTED.search(name)
 
 
-def _compile(python: Path, jobs: list[tuple[str, str, str]]) -> None:
-    count = min(os.cpu_count() or 1, 8)
+def _compile(python: Path, jobs: list[tuple[str, str, str, str]]) -> None:
+    """`jobs` come largest first, and are dealt out back and forth, so that the shares are even."""
+    count = min(workers(), len(jobs) // 20 + 1)
+    shares = [jobs[i :: 2 * count] + jobs[2 * count - 1 - i :: 2 * count] for i in range(count)]
     command: list[str | Path] = [python, "-I", "-S", "-B", "-X", "utf8", _SCRIPT]
     for outcome in together(
-        *(partial(process.run, command, timeout=3600, stdin=json.dumps(jobs[i::count])) for i in range(count))
+        *(partial(process.run, command, timeout=3600, stdin=json.dumps(share)) for share in shares)
     ):
         if "No space left" in outcome.stderr:
             raise disk_full(outcome.tail(1)[0])
@@ -67,41 +102,3 @@ def _compile(python: Path, jobs: list[tuple[str, str, str]]) -> None:
             raise transfer_failed(
                 "python-does-not-run", "the deployed Python does not run", f"It {outcome.ending}.", fix, outcome.tail()
             )
-
-
-@contextlib.contextmanager
-def _database(store: Path) -> Iterator[sqlite3.Connection]:
-    """The store only saves time: one that is busy is passed over, and one that is damaged is dropped."""
-    connection = sqlite3.connect(store, timeout=20)
-    try:
-        with connection:
-            yield connection
-    except sqlite3.OperationalError:
-        pass
-    except sqlite3.DatabaseError:
-        connection.close()
-        store.unlink(missing_ok=True)
-    finally:
-        connection.close()
-
-
-def _restore(store: Path, digests: dict[str, str], targets: dict[str, str]) -> set[str]:
-    missing = set(digests)
-    with _database(store) as database:
-        for path, digest in digests.items():
-            row = database.execute("SELECT crc, code FROM bytecode WHERE source = ?", (digest,)).fetchone()
-            if row and isinstance(row[1], bytes) and zlib.crc32(row[1]) == row[0]:
-                if row[1]:  # empty for a file that does not compile
-                    with open(targets[path], "wb") as file:
-                        file.write(row[1])
-                missing.remove(path)
-    return missing
-
-
-def _keep(store: Path, compiled: dict[str, str]) -> None:
-    with _database(store) as database:
-        database.execute("PRAGMA synchronous = OFF")
-        database.execute("CREATE TABLE IF NOT EXISTS bytecode (source TEXT PRIMARY KEY, crc INTEGER, code BLOB)")
-        for digest, target in compiled.items():
-            code = Path(target).read_bytes() if os.path.exists(target) else b""
-            database.execute("INSERT OR REPLACE INTO bytecode VALUES (?, ?, ?)", (digest, zlib.crc32(code), code))

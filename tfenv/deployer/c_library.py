@@ -7,17 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfenv.binaries import dependency_order, find_in, read_binary
-from tfenv.deployer.fetch import fetch_packages
-from tfenv.deployer.inventory import Hashes
+from tfenv.deployer.copying import Staging
+from tfenv.deployer.fetch import fetch_conda, fetch_wheels
 from tfenv.deployer.lockfile import LockedRuntime
 from tfenv.deployer.options import DeployOptions
-from tfenv.deployer.python_home import merge, package_folder, python_library
+from tfenv.deployer.python_home import package_folder, python_library
 from tfenv.deployer.wiring import wire
 from tfenv.errors import transfer_failed
+from tfenv.parallel import together
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Source
 from tfenv.resolver.plan import Build
-from tfenv.runtime.manifest import STATE, Action, Recipe, Variable
+from tfenv.runtime.manifest import Action, Recipe, Variable
 from tfenv.sources.unpack import link_or_copy
 
 _PUBLIC_HEADERS = (
@@ -35,19 +36,24 @@ _HEADER_ROOTS = ("", "tensorflow", "tensorflow/compiler", "external/local_tsl", 
 _VC_RUNTIME = ("vcruntime", "msvcp", "concrt", "vcomp")
 
 
-def build_c_library(locked: LockedRuntime, root: Path, options: DeployOptions, hashes: Hashes) -> Recipe:
-    build, staged, lib = locked.build, root / STATE / "staged", root / "lib"
-    prefix, wheels = root if build.source is Source.CONDA else staged / "conda", staged / "wheels"
+def build_c_library(locked: LockedRuntime, root: Path, options: DeployOptions, staging: Staging) -> Recipe:
+    """Only the files that it needs are copied out of the staged packages."""
+    build, lib = locked.build, root / "lib"
+    prefix, wheels = staging.folder / "conda", staging.folder / "wheels"
     windows = build.requires.platform.startswith("win")
-    fetch_packages(locked, prefix, wheels, options, hashes)
+    together(
+        lambda: fetch_wheels(locked, locked.from_source(Source.WHEEL), wheels, options),
+        lambda: fetch_conda(locked, prefix, options),
+    )
+    if build.source is Source.CONDA:
+        staging.copy_tree(prefix, root)
     lib.mkdir(exist_ok=True)
-    main = _main_library(locked, root, wheels, options)
+    main = _main_library(locked, root, options, staging)
     _add_names(main, build)
-    preload = _take_from_conda(prefix, lib, main, build) if prefix != root else []
+    preload = _take_from_conda(prefix, main, build, staging) if build.source is not Source.CONDA else []
     for folder in [wheels / "nvidia", *wheels.glob("_rocm_sdk*")]:
         if folder.is_dir():
-            merge(folder, root / folder.name)
-    shutil.rmtree(staged)
+            staging.copy_tree(folder, root / folder.name)
     recipe = Recipe(
         library="lib/tensorflow.dll" if windows else f"lib/{main.name}",
         preload=tuple(f"lib/{name}" for name in preload),
@@ -65,7 +71,7 @@ def native_binaries(lib: Path) -> list[Path]:
     return [path for path in paths if not path.is_symlink()]
 
 
-def _main_library(locked: LockedRuntime, root: Path, wheels: Path, options: DeployOptions) -> Path:
+def _main_library(locked: LockedRuntime, root: Path, options: DeployOptions, staging: Staging) -> Path:
     """Brings TensorFlow's own files into lib/ and returns the one that exports the C API."""
     build, lib, detail = locked.build, root / "lib", options.progress.detail
     names = [
@@ -77,7 +83,7 @@ def _main_library(locked: LockedRuntime, root: Path, wheels: Path, options: Depl
         "libtensorflow.so.1",
     ]
     if build.source is Source.WHEEL:
-        names = _take_from_wheel(package_folder(wheels), root)
+        names = _take_from_wheel(package_folder(staging.folder / "wheels"), root, staging)
     elif build.source is Source.ARCHIVE:
         from tfenv.sources.archives import install_archive
 
@@ -98,15 +104,16 @@ def _main_library(locked: LockedRuntime, root: Path, wheels: Path, options: Depl
     return lib / Path(os.path.realpath(main)).name
 
 
-def _take_from_wheel(package: Path, root: Path) -> list[str]:
+def _take_from_wheel(package: Path, root: Path, staging: Staging) -> list[str]:
     options = [package / name for name in catalog.table("libtensorflow")["wheel"]["libraries"]]
     main = next(filter(Path.is_file, options), None)
     if main is None:
         return []
-    for path in [main, *package.glob("libtensorflow_framework.*"), *package.glob("THIRD_PARTY_NOTICES*")]:
-        os.replace(path, root / ("lib" if path.suffix != ".txt" else "") / path.name)
+    wanted = [main, *package.glob("libtensorflow_framework.*"), *package.glob("THIRD_PARTY_NOTICES*")]
+    sources = {root / ("lib" if path.suffix != ".txt" else "") / path.name: path for path in wanted}
     for imports in main.parent.glob(f"{main.stem}*.lib"):
-        os.replace(imports, root / "lib" / "tensorflow.lib")
+        sources[root / "lib" / "tensorflow.lib"] = imports
+    staging.copy({os.fspath(target): os.fspath(source) for target, source in sources.items()})
     _take_headers(package / "include", root / "include")
     return [main.name]
 
@@ -138,8 +145,8 @@ def _add_names(main: Path, build: Build) -> None:
             link_or_copy(path, lib / name) if system == "win" else (lib / name).symlink_to(path.name)
 
 
-def _take_from_conda(prefix: Path, lib: Path, main: Path, build: Build) -> list[str]:
-    """Moves in what the library needs of the conda packages. Returns what must be loaded before it."""
+def _take_from_conda(prefix: Path, main: Path, build: Build, staging: Staging) -> list[str]:
+    """Copies in what the library needs of the conda packages. Returns what must be loaded before it."""
     patterns = ("Library/bin/*.dll", "*.dll", "lib/lib*.so*", "lib/lib*.dylib")
     available = {path.name: path for pattern in patterns for path in prefix.glob(pattern) if path.is_file()}
     python = python_library(prefix, build)
@@ -153,14 +160,12 @@ def _take_from_conda(prefix: Path, lib: Path, main: Path, build: Build) -> list[
         available = {name: path for name, path in available.items() if not name.startswith(("libstdc++", "libgcc_s"))}
         roots = [name for name in available if name.startswith(tuple(catalog.table("cuda")["wired"]))]
     available[main.name] = main
-    moved: dict[str, str] = {}
     wanted = dependency_order(available, [main.name, *roots, *([python.name] if python else [])])
-    for name, real in [(name, os.path.realpath(available[name])) for name in wanted if name != main.name]:
-        if real not in moved:
-            moved[real] = os.path.basename(real)
-            os.replace(real, lib / moved[real])
-        if not os.path.lexists(lib / name):
-            (lib / name).symlink_to(moved[real])
+    real = {name: Path(os.path.realpath(available[name])) for name in wanted if name != main.name}
+    staging.copy({os.fspath(main.parent / path.name): os.fspath(path) for path in real.values()})
+    for name, path in real.items():
+        if not os.path.lexists(main.parent / name):
+            (main.parent / name).symlink_to(path.name)
     # On Windows the library names Python's DLL among its imports; elsewhere it only expects the symbols.
     return [python.name] if python and not build.requires.platform.startswith("win") else []
 

@@ -1,47 +1,56 @@
-"""Puts a lock's wheels and conda packages on disk, and checks the wheels' files ourselves."""
+"""Unpacks a lock's wheels and conda packages as links into the cache, and checks the wheels' files ourselves."""
 
 import base64
 import csv
+import posixpath
 import shutil
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tfenv import cache
-from tfenv.deployer.inventory import Hashes, hash_files
+from tfenv.deployer.inventory import hash_files, walk
 from tfenv.deployer.lockfile import LockedRuntime
-from tfenv.deployer.locking import together
 from tfenv.deployer.options import DeployOptions
 from tfenv.errors import transfer_failed
 from tfenv.profiles.model import Source
 from tfenv.sources.conda import install_conda
+from tfenv.sources.model import LockedFile
 from tfenv.sources.wheels import Interpreter, forget, install_wheels
 from tfenv.versions import numbers
 from tfenv.wording import listing
 
 
-def fetch_packages(locked: LockedRuntime, prefix: Path, wheels: Path, options: DeployOptions, hashes: Hashes) -> None:
-    """conda packages go to `prefix` and wheels to `wheels`, at the same time."""
-
-    def conda() -> None:
-        if files := locked.from_source(Source.CONDA):
-            install_conda(files, locked.build.requires.platform, options.network, prefix, options.progress.detail)
-
-    together(conda, lambda: _wheels(locked, wheels, options, hashes))
-    for file in locked.files:
-        cache.note_fetched(file.sha256)
+def fetch_conda(locked: LockedRuntime, prefix: Path, options: DeployOptions) -> None:
+    if files := locked.from_source(Source.CONDA):
+        platform = locked.build.requires.platform
+        install_conda(files, platform, options.network, prefix, options.progress.detail, link=True)
 
 
-def _wheels(locked: LockedRuntime, target: Path, options: DeployOptions, hashes: Hashes) -> None:
-    files, build = locked.from_source(Source.WHEEL), locked.build
-    target.mkdir(parents=True)
-    if not files:
-        return
+def _hash_in_place(folder: Path) -> dict[str, str]:
+    names = {entry.path: name for name, entry in walk(folder)}
+    return {names[path]: digest for path, digest in hash_files(names, {}).items()}
+
+
+def fetch_wheels(
+    locked: LockedRuntime,
+    files: Sequence[LockedFile],
+    folder: Path,
+    options: DeployOptions,
+    take: Callable[[Path], Mapping[str, str]] = _hash_in_place,
+) -> None:
+    """`take` gives the SHA-256 of each file in `folder`, and may copy them as it does. It is called again on damage."""
+    build = locked.build
     interpreter = Interpreter(build.requires.platform, build.wheel_python, _uv_glibc(locked))
-    names = [file.name for file in files]
-    install_wheels(files, build.packages, interpreter, options.network, target, options.progress.detail)
+
+    def unpack() -> Mapping[str, str]:
+        folder.mkdir(parents=True)
+        if files:
+            install_wheels(files, build.packages, interpreter, options.network, folder, options.progress.detail)
+        return take(folder)
+
     # uv serves a cached file that was edited or lost, even when it is told to check hashes.
-    if stale := _differing(target, names, hashes):
+    if stale := _differing(folder, [file.name for file in files], unpack()):
         if options.network.offline:
             cause = "Its files differ from its own RECORD, and --offline forbids fetching it again."
             raise transfer_failed(
@@ -51,11 +60,9 @@ def _wheels(locked: LockedRuntime, target: Path, options: DeployOptions, hashes:
                 "Deploy once without --offline.",
             )
         options.progress.detail(f"The cached copy of {listing(stale)} is damaged; fetching it again")
-        shutil.rmtree(target)
-        hashes.clear()
+        shutil.rmtree(folder)
         forget(stale)
-        # What differs after a fresh download, whose hash uv has checked, was published that way.
-        install_wheels(files, build.packages, interpreter, options.network, target, options.progress.detail)
+        unpack()  # what differs after a fresh download, whose hash uv has checked, was published that way
 
 
 def _uv_glibc(locked: LockedRuntime) -> str | None:
@@ -64,20 +71,19 @@ def _uv_glibc(locked: LockedRuntime) -> str | None:
     return f"2.{28 if floor <= 28 else max(floor, 31)}"
 
 
-def _differing(target: Path, names: list[str], hashes: Hashes) -> list[str]:
+def _differing(folder: Path, names: list[str], digests: Mapping[str, str]) -> list[str]:
     """The packages whose files are not as their RECORD says. A file that several own may match any of them."""
     claims: dict[str, dict[str, str]] = {}
     seen = set()
-    for record in target.glob("*.dist-info/RECORD"):
+    for record in folder.glob("*.dist-info/RECORD"):
         seen.add(package := canonicalize_name(record.parent.name.partition("-")[0]))
         with record.open(encoding="utf-8", errors="replace", newline="") as file:
-            for row in csv.reader(file):
-                if len(row) > 1 and row[1].startswith("sha256=") and not row[0].startswith(("..", "/")):
-                    claims.setdefault(f"{target}/{row[0]}", {})[row[1][7:].rstrip("=")] = package
-    found = hash_files((path for path in claims if Path(path).is_file()), hashes)
+            for name, claim, *_ in (row for row in csv.reader(file) if row[1:]):
+                if claim.startswith("sha256=") and not name.startswith(("..", "/")) and "__pycache__/" not in name:
+                    claims.setdefault(posixpath.normpath(name.replace("\\", "/")), {})[claim[7:].rstrip("=")] = package
     stale = set(names) - seen
-    for path, owners in claims.items():
-        digest = found.get(path, "")
-        if not {base64.urlsafe_b64encode(bytes.fromhex(digest)).decode().rstrip("="), digest} & owners.keys():
+    for name, owners in claims.items():
+        digest = digests.get(name, "")
+        if base64.urlsafe_b64encode(bytes.fromhex(digest)).decode().rstrip("=") not in owners and digest not in owners:
             stale.update(owners.values())
     return sorted(stale)

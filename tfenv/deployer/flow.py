@@ -2,103 +2,26 @@
 
 import contextlib
 import os
-import shutil
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from tfenv import cache
 from tfenv.deployer import folder as folders
-from tfenv.deployer.inventory import read_inventory, total_size
 from tfenv.deployer.lockfile import Lock, LockedRuntime
-from tfenv.deployer.locking import check_env, lock_plan
 from tfenv.deployer.options import DeployOptions
-from tfenv.deployer.register import check_registrable, register
-from tfenv.errors import Exit, TfenvError, bad_input, disk_errors, disk_full
-from tfenv.findings import Finding, error, info, warning
-from tfenv.host.model import Host, Target
-from tfenv.host.system import probe_system
+from tfenv.deployer.register import check_registrable
+from tfenv.deployer.session import DeployResult, Session, check_deployable, check_space
+from tfenv.deployer.soundness import mark_sound
+from tfenv.errors import TfenvError, disk_errors
+from tfenv.findings import Finding, info, warning
+from tfenv.host.model import Target
+from tfenv.parallel import in_background, together
 from tfenv.profiles.model import Profile
-from tfenv.resolver.matcher import resolve
 from tfenv.resolver.plan import Plan
 from tfenv.resolver.request import Request
-from tfenv.runtime.manifest import DEFAULT_DIR, LOCK, Manifest, Runtime, Verified, deployment_dir
-from tfenv.runtime.selection import device_problem, machine_with_gpus
-from tfenv.wording import command, listing, size
-
-
-@dataclass(frozen=True)
-class DeployResult:
-    directory: Path
-    runtimes: tuple[Runtime, ...]  # empty for a dry run
-    lock: Lock
-    changed: bool
-    download_bytes: int
-    findings: tuple[Finding, ...]
-
-    @property
-    def size_bytes(self) -> int:
-        return total_size(*(read_inventory(self.directory / runtime.path) or {} for runtime in self.runtimes))
-
-
-class Session:
-    """One turn in a deployment folder: what was there, the machine, and what there is to tell."""
-
-    def __init__(self, folder: Path, options: DeployOptions) -> None:
-        self.folder, self.options = folder, options
-        self.system = probe_system()
-        self.machine: Callable[[], Host] = machine_with_gpus(self.system)
-        self.before = folders.existing_manifest(folder)
-        self.findings: list[Finding] = []
-        self.damaged = False
-
-    @contextlib.contextmanager
-    def working(self) -> Iterator[None]:
-        """Whatever happens, the runtimes that the manifest does not name are cleared away."""
-        with folders.turn(self.folder, self.options.progress.step):
-            self.before = folders.existing_manifest(self.folder)  # the last turn may have changed it
-            folders.sweep(self.folder, self.before)
-            try:
-                yield
-            except BaseException:
-                with contextlib.suppress(OSError, TfenvError):
-                    folders.sweep(self.folder, folders.existing_manifest(self.folder))
-                raise
-
-    def verified(self, runtime: Runtime) -> Runtime:
-        from tfenv.deployer.verify import verify
-
-        if not self.options.verify:
-            return runtime
-        self.options.progress.step(f"Verifying {runtime.label}")
-        runtime, findings = verify(self.folder, runtime, self.system, self.machine)
-        self.findings += findings
-        return runtime
-
-    def finish(self, runtimes: tuple[Runtime, ...], lock: Lock, download_bytes: int) -> DeployResult:
-        before = self.before
-        same = before is not None and [(r.path, r.env) for r in before.runtimes] == [(r.path, r.env) for r in runtimes]
-        # What a repair replaced is no use to roll back to.
-        previous = () if before is None else before.previous if same or self.damaged else before.runtimes
-        manifest = folders.new_manifest(runtimes, previous if self.options.keep_previous else ())
-        changed = before is None or before.runtimes != runtimes
-        if changed:
-            self.options.progress.step("Switching to the new deployment")
-        folders.switch(self.folder, manifest, lock)
-        try:
-            self.findings += folders.sweep(self.folder, manifest)
-        except OSError as problem:
-            self.findings.append(
-                warning(
-                    "cleanup-failed",
-                    "an old runtime could not be removed",
-                    str(problem),
-                    "The next deploy tries again.",
-                )
-            )
-        if self.options.register_conda:
-            self.findings.append(register(self.folder, manifest))
-        return DeployResult(self.folder, runtimes, lock, changed, download_bytes, tuple(self.findings))
+from tfenv.runtime.manifest import DEFAULT_DIR, Manifest, Runtime, Verified, deployment_dir
+from tfenv.runtime.selection import device_problem
+from tfenv.wording import command, listing
 
 
 def deploy(
@@ -114,6 +37,11 @@ def deploy(
     options, request = options or DeployOptions(), request or Request()
     with disk_errors():
         session = Session(deployment_dir(directory), options)
+        if isinstance(request, Request) and target is None and list(request.profiles) != [Profile.CPU]:
+            session.machine = in_background(session.machine)
+        # Loading the resolver takes as long as the scan and the probe that are now under way.
+        from tfenv.deployer.locking import check_env, lock_plan
+
         check_env(options.env)
         plan = request if isinstance(request, Lock) else _plan(session, request, target)
         builds = [runtime.build for runtime in plan.runtimes] if isinstance(plan, Lock) else plan.runtimes
@@ -127,40 +55,18 @@ def deploy(
             else:
                 assert isinstance(request, Request)
                 session.findings += plan.findings
-                lock = lock_plan(plan, request, options, None if options.upgrade else _earlier_lock(session))
+                lock = lock_plan(plan, request, options, session.earlier_lock, recent=not options.upgrade)
             return _realise(session, lock)
 
 
-def check_deployable(platform: str, system: Host, folder: Path) -> None:
-    if system.platform.startswith("linux") and ":" in os.path.abspath(folder):
-        cause = "Python and the system's loader split their search paths at colons."
-        raise bad_input(
-            "bad-folder",
-            f"a deployment cannot lie in {folder}, whose path has a colon",
-            cause,
-            "Choose another folder.",
-        )
-    if platform != system.platform and not (platform == "win-x64" and system.platform.startswith("linux")):
-        cause = (
-            "Its libraries must be signed with Apple's codesign, which only a Mac has."
-            if platform.startswith("osx")
-            else "Its files must be linked and compiled by a machine of that kind."
-        )
-        fix = (
-            f"Lock it here:  tfenv lock --platform {platform} -o tfenv.lock\nThen, on that machine:  tfenv deploy "
-            "--lock tfenv.lock"
-        )
-        raise TfenvError(
-            error("cannot-cross-deploy", f"{system.platform} cannot deploy for {platform}", cause, fix), Exit.NO_FIT
-        )
-
-
 def _plan(session: Session, request: Request, target: Target | None) -> Plan:
+    from tfenv.resolver.matcher import resolve
+
     prefix = ["tfenv", "deploy", *([] if session.folder == Path(DEFAULT_DIR) else [os.fspath(session.folder)])]
     cpu_only = list(request.profiles) == [Profile.CPU]
     target = target or (session.system if cpu_only else session.machine())
     plan = resolve(request, target, prefix=[*prefix, *session.options.target_arguments])
-    earlier = None if session.options.upgrade else _earlier_lock(session)
+    earlier = session.earlier_lock
     if not earlier or earlier.arguments != tuple(request.arguments()):
         return plan
     # The same command keeps its release, though a newer catalog or driver would now allow another.
@@ -182,15 +88,6 @@ def _plan(session: Session, request: Request, target: Target | None) -> Plan:
     return plan
 
 
-def _earlier_lock(session: Session) -> Lock | None:
-    if session.before:
-        with contextlib.suppress(TfenvError):
-            return folders.lock_of(session.folder, session.before.runtimes)
-    with contextlib.suppress(TfenvError):
-        return Lock.read(session.folder / LOCK)
-    return None
-
-
 def _realise(session: Session, lock: Lock) -> DeployResult:
     options = session.options
     reused = [_reusable(session, locked, lock.slim) for locked in lock.runtimes]
@@ -208,13 +105,8 @@ def _realise(session: Session, lock: Lock) -> DeployResult:
         options.progress.planned(lock, download, tuple(session.findings))
     if options.dry_run:
         return DeployResult(session.folder, (), lock, bool(to_build), download, tuple(session.findings))
-    built = iter(_build(session, lock, to_build, download))
-    runtimes = []
-    for old in reused:
-        runtime = replace(old or next(built), env=lock.env)
-        runtimes.append(session.verified(runtime) if old is None or _needs_proof(session, old, lock) else runtime)
-        if old is None:
-            folders.mark_sound(session.folder, runtime)
+    built = iter(_build(session, lock, to_build, download) if to_build else ())
+    runtimes = [_kept(session, old, lock) if old else next(built) for old in reused]
     return session.finish(tuple(runtimes), lock, download)
 
 
@@ -231,20 +123,40 @@ def _replacing(session: Session, before: Manifest, lock: Lock) -> Finding:
 
 
 def _build(session: Session, lock: Lock, wanted: list[LockedRuntime], download: int) -> list[Runtime]:
-    if not wanted:
-        return []
-    from tfenv.deployer.build import build_runtime, share_files
+    """Builds and verifies. The cache is filled while the verification runs."""
+    from tfenv.deployer.build import Built, build_runtime, share_files
 
-    built = []
-    with cache.in_use():
-        check_space(session.folder, sum(map(_unpacked_size, wanted)), download * 2)
-        for locked in wanted:
+    folder = session.folder
+    builds: list[Built] = []
+    runtimes: list[Runtime] = []
+
+    def verify_all() -> None:
+        for built in builds:
+            runtimes.append(session.verified(replace(built.runtime, env=lock.env), built.inventory))
+            mark_sound(folder, built.runtime)
+
+    def keep_all() -> None:
+        for keep in filter(None, (built.keep for built in builds)):
+            keep()
+
+    with cache.in_use(), cache.scratch() as stage:
+        check_space(folder, sum(map(_unpacked_size, wanted)), download * 2)
+        for number, locked in enumerate(wanted):
             name = f"{locked.build.profile}-{locked.tensorflow}-{locked.digest[:8]}" + "-slim" * lock.slim
-            runtime, findings = build_runtime(lock, locked, folders.claim_name(session.folder, name), session.options)
-            session.findings += findings
-            built.append(runtime)
-    share_files([session.folder / runtime.path for runtime in built])
-    return built
+            builds.append(
+                build_runtime(lock, locked, folders.claim_name(folder, name), session.options, stage / str(number))
+            )
+            session.findings += builds[-1].findings
+            for file in locked.files:
+                cache.note_fetched(file.sha256)
+        share_files({folder / built.runtime.path: built.inventory for built in builds})
+        together(verify_all, keep_all)
+    return runtimes
+
+
+def _kept(session: Session, old: Runtime, lock: Lock) -> Runtime:
+    runtime = replace(old, env=lock.env)
+    return session.verified(runtime) if _needs_proof(session, old, lock) else runtime
 
 
 def _reusable(session: Session, locked: LockedRuntime, slim: bool) -> Runtime | None:
@@ -254,9 +166,7 @@ def _reusable(session: Session, locked: LockedRuntime, slim: bool) -> Runtime | 
         if runtime.slim == slim and f"-{locked.digest[:8]}" in runtime.path:
             if session.options.dry_run:
                 return None if session.options.rebuild else runtime
-            faults = (
-                ["--rebuild was given"] if session.options.rebuild else folders.changed_files(session.folder, runtime)
-            )
+            faults = ["--rebuild was given"] if session.options.rebuild else session.changed_files(runtime)
             if not faults:
                 return runtime
             if runtime in before.runtimes:
@@ -286,13 +196,3 @@ def _unpacked_size(locked: LockedRuntime) -> int:
     return int(
         sum((file.size or 0) * (1.3 if file.name.startswith(("nvidia", "cud")) else 2.5) for file in locked.files)
     )
-
-
-def check_space(folder: Path, in_folder: int, in_cache: int = 0) -> None:
-    needs = {folder: in_folder}
-    if in_cache:
-        shared = cache.cache_dir().stat().st_dev == folder.stat().st_dev
-        needs = {folder: in_folder + in_cache} if shared else needs | {cache.cache_dir(): in_cache}
-    for place, needed in needs.items():
-        if (free := shutil.disk_usage(place).free) < needed:
-            raise disk_full(f"This needs at least {size(needed)} in {place}, and {size(free)} is free.")

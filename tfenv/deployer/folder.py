@@ -7,13 +7,14 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from tfenv import __version__
-from tfenv.deployer.inventory import INVENTORY, compare, own_files, read_inventory, walk
+from tfenv.deployer.inventory import INVENTORY, own_files, read_inventory, walk
 from tfenv.deployer.lockfile import Lock
 from tfenv.dotnet.loader import loader_files
 from tfenv.errors import Exit, TfenvError, bad_input, disk_errors
-from tfenv.files import read_optional, to_json, write_atomic
+from tfenv.files import to_json, write_atomic
 from tfenv.findings import Finding, error, info, warning
 from tfenv.records import dump
 from tfenv.runtime.manifest import IN_USE, LOCK, MANIFEST, STATE, Manifest, Runtime, deployment_dir, read_manifest
@@ -47,21 +48,37 @@ def existing_manifest(folder: Path) -> Manifest | None:
 
 
 @contextlib.contextmanager
-def turn(folder: Path, waiting: Callable[[str], None]) -> Iterator[None]:
-    """Deploys to one folder take turns. The lock goes with the process, however that ends."""
+def turn(folder: Path, waiting: Callable[[str], None]) -> Iterator[bool]:
+    """Deploys to one folder take turns; gives whether this one had to wait. The lock goes with the process."""
+    (folder / OWNED).mkdir(parents=True, exist_ok=True)
+    with (folder / STATE / "turn").open("a") if os.name != "nt" else contextlib.nullcontext() as file:
+        if file and _lock_at_once(file):
+            yield False
+            return
     from filelock import FileLock, Timeout
 
-    (folder / OWNED).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / STATE / "turn")
+    lock, waited = FileLock(folder / STATE / "turn"), False
     try:
         lock.acquire(timeout=0)
     except Timeout:
         waiting(f"Waiting for another tfenv that is working in {folder}")
         lock.acquire()
+        waited = True
     try:
-        yield
+        yield waited
     finally:
         lock.release()
+
+
+def _lock_at_once(file: IO[str]) -> bool:
+    """The lock that filelock takes, for the usual case: its import is a tenth of a deploy with nothing to do."""
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return os.fstat(file.fileno()).st_nlink > 0  # some versions of filelock delete the file as they let go
 
 
 def claim_name(folder: Path, wanted: str) -> Path:
@@ -80,25 +97,6 @@ def lock_of(folder: Path, runtimes: tuple[Runtime, ...]) -> Lock:
     """Put together from the runtimes' own records, so that it cannot disagree with the manifest."""
     locks = [read_runtime_lock(folder / runtime.path) for runtime in runtimes]
     return replace(locks[0], env=runtimes[0].env, runtimes=tuple(lock.runtimes[0] for lock in locks))
-
-
-def changed_files(folder: Path, runtime: Runtime) -> list[str]:
-    """Hashes only what has been touched since the last comparison of this very folder."""
-    root = folder / runtime.path
-    record = folder / OWNED / root.name
-    if not root.is_dir():
-        return ["its folder is missing"]
-    inode, _, stamp = (read_optional(record) or "").partition(" ")
-    faults, latest = compare(root, int(stamp) if inode == str(root.stat().st_ino) and stamp.isdigit() else -1)
-    if not faults and stamp != str(latest):
-        record.write_text(f"{root.stat().st_ino} {latest}")
-    return faults
-
-
-def mark_sound(folder: Path, runtime: Runtime) -> None:
-    """For a runtime whose files have just been hashed."""
-    root = folder / runtime.path
-    (folder / OWNED / root.name).write_text(f"{root.stat().st_ino} {compare(root, sys.maxsize)[1]}")
 
 
 def switch(folder: Path, manifest: Manifest, lock: Lock | None) -> None:

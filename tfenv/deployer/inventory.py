@@ -4,11 +4,11 @@ import contextlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tfenv.files import MB, sha256_of
-from tfenv.runtime.manifest import IN_USE, STATE, is_inside
+from tfenv.parallel import each_file
+from tfenv.runtime.manifest import STATE, is_inside
 
 INVENTORY = f"{STATE}/files.json"
 _LIMIT = 256 * MB
@@ -27,7 +27,7 @@ def walk(root: Path | str, prefix: str = "") -> Iterator[tuple[str, "os.DirEntry
                 yield prefix + entry.name, entry
 
 
-def identity(path: str | Path) -> tuple[int, int, int]:
+def identity(path: str) -> tuple[int, int, int]:
     status = os.stat(path)
     return status.st_ino or hash(path), status.st_size, status.st_mtime_ns
 
@@ -40,34 +40,25 @@ def _digest(path: str) -> str:
         return ""
 
 
-def _digests(sizes: dict[str, int]) -> dict[str, str]:
-    # Threads pay only for large files, where hashing runs without the interpreter's lock.
-    large = sorted((path for path, size in sizes.items() if size > MB), key=lambda path: -sizes[path])
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        pending = pool.map(_digest, large)
-        small = {path: _digest(path) for path, size in sizes.items() if size <= MB}
-        return small | dict(zip(large, pending, strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def hash_files(paths: Iterable[str], known: Hashes) -> dict[str, str]:
     keys = {path: identity(path) for path in paths}
-    found = _digests({path: key[1] for path, key in keys.items() if key not in known})
+    found = each_file({path: key[1] for path, key in keys.items() if key not in known}, _digest)
     known.update((keys[path], digest) for path, digest in found.items())
     return {path: known[key] for path, key in keys.items()}
 
 
 def take_inventory(root: Path, known: Hashes) -> Inventory:
-    entries = {name: entry for name, entry in walk(root) if name not in (INVENTORY, IN_USE)}
-    digests = hash_files((entry.path for entry in entries.values() if not entry.is_symlink()), known)
-    inventory = {
-        name: f"-> {os.readlink(entry.path)}" if entry.is_symlink() else f"{entry.stat().st_size} {digests[entry.path]}"
-        for name, entry in sorted(entries.items())
+    entries = dict(walk(root))
+    keys = {name: identity(entry.path) for name, entry in entries.items() if not entry.is_symlink()}
+    hash_files((entries[name].path for name, key in keys.items() if key not in known), known)
+    return {
+        name: f"{keys[name][1]} {known[keys[name]]}" if name in keys else f"-> {os.readlink(entries[name].path)}"
+        for name in sorted(entries)
     }
-    (root / INVENTORY).write_text(json.dumps(inventory, indent=0), encoding="ascii")
-    return inventory
+
+
+def write_inventory(root: Path, inventory: Inventory) -> None:
+    (root / INVENTORY).write_text(json.dumps(inventory, separators=(",\n", ": ")), encoding="ascii")
 
 
 def read_inventory(root: Path) -> Inventory | None:
@@ -88,21 +79,16 @@ def total_size(*inventories: Inventory) -> int:
     return sum(int(size) for size, _, _ in (value.partition(" ") for value in contents) if size.isdigit())
 
 
-def compare(root: Path, since: int = -1) -> tuple[list[str], int]:
-    """What differs from the inventory, and the latest time at which any file changed.
-
-    Files that have not changed after `since` are compared by size alone. The time is the inode's, which no program
-    can set back.
-    """
+def compare(root: Path, since: int = -1) -> list[str]:
+    """What differs from the inventory. Files whose inode has not changed after `since` are compared by size alone."""
     inventory = read_inventory(root)
     if inventory is None:
-        return [f"{INVENTORY} is missing or damaged"], 0
-    faults, suspects, latest, base = [], {}, 0, f"{root}/"
+        return [f"{INVENTORY} is missing or damaged"]
+    faults, suspects, base = [], {}, f"{root}/"
     for name, expected in inventory.items():
         try:
             status = os.lstat(base + name)
             changed = max(status.st_ctime_ns, status.st_mtime_ns) if os.name == "nt" else status.st_ctime_ns
-            latest = max(latest, changed)
             size, _, rest = expected.partition(" ")
             if size == "->":
                 # A copy that follows links leaves a file in the link's place, which works as well.
@@ -114,6 +100,6 @@ def compare(root: Path, since: int = -1) -> tuple[list[str], int]:
                 suspects[base + name] = (name, rest, status.st_size)
         except (OSError, ValueError):
             faults.append(f"{name} is missing")
-    found = _digests({path: size for path, (_, _, size) in suspects.items()})
+    found = each_file({path: size for path, (_, _, size) in suspects.items()}, _digest, readers=3)
     faults += [f"{name} has changed" for path, (name, digest, _) in suspects.items() if found[path] != digest]
-    return faults, latest
+    return faults

@@ -1,12 +1,10 @@
 """tfenv.lock: every file by name and SHA-256, with no address, so that it survives a change of mirror."""
 
-import hashlib
-import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfenv.files import damaged, read_json, to_json, to_record, write_atomic
+from tfenv.files import damaged, digest_of, read_json, to_json, to_record, write_atomic
 from tfenv.profiles.model import Kind, Source
 from tfenv.records import dump
 from tfenv.resolver.plan import Build
@@ -37,9 +35,7 @@ class LockedRuntime:
     def digest(self) -> str:
         """Names what a runtime is built from, whatever reasons led to it."""
         build = {key: value for key, value in dump(self.build).items() if key != "reasons"}
-        return hashlib.sha256(
-            json.dumps([build, [file.sha256 for file in self.files]], sort_keys=True).encode()
-        ).hexdigest()
+        return digest_of([build, [file.sha256 for file in self.files]])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,21 +3,25 @@
 import os
 import re
 import shutil
+import threading
 from dataclasses import replace
-from importlib.metadata import distributions
 from pathlib import Path
 
-from tfenv.deployer.fetch import fetch_packages
-from tfenv.deployer.inventory import Hashes
+from tfenv.deployer.bytecode import Compiler
+from tfenv.deployer.copying import Staging
+from tfenv.deployer.fetch import fetch_conda, fetch_wheels
 from tfenv.deployer.lockfile import LockedRuntime
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.wiring import wire
 from tfenv.files import to_json
+from tfenv.parallel import interruptible, together
+from tfenv.profiles.model import Source
 from tfenv.records import dump
 from tfenv.resolver.plan import Build
 from tfenv.runtime import follow
 from tfenv.runtime.manifest import STATE, Action, Recipe, Variable
 from tfenv.sources.conda import WRITTEN_PREFIX
+from tfenv.sources.model import LockedFile
 
 # sh reads the second line as a command, and Python as the start of a string.
 _SCRIPT_HEADER = b"""#!/bin/sh
@@ -56,10 +60,51 @@ def python_library(prefix: Path, build: Build) -> Path | None:
     return next((path for pattern in patterns for path in sorted(prefix.glob(pattern))), None)
 
 
-def build_python_home(locked: LockedRuntime, root: Path, options: DeployOptions, hashes: Hashes) -> Recipe:
-    build, staged = locked.build, root / STATE / "wheels"
+def python_executable(build: Build) -> str:
+    return "python.exe" if build.requires.platform.startswith("win") else f"bin/python{build.python}"
+
+
+def _install(locked: LockedRuntime, root: Path, options: DeployOptions, staging: Staging, compiler: Compiler) -> Path:
+    """Puts Python in place, and the wheels in the folder that is returned.
+
+    TensorFlow's wheel is fetched on its own, so that the rest is copied and compiled while it arrives.
+    """
+    wheels, python_runs = locked.from_source(Source.WHEEL), threading.Event()
+
+    def compile_early(folder: Path, shipped: Path | None = None) -> None:
+        if compiler.native:
+            with interruptible(python_runs.set):
+                python_runs.wait()
+            compiler.add(folder, shipped)
+
+    def python() -> None:
+        fetch_conda(locked, staging.folder / "conda", options)
+        staging.copy_tree(staging.folder / "conda", root)
+        python_runs.set()
+        library = site_packages(Path(), locked.build).parent
+        compile_early(root / library, staging.folder / "conda" / library)
+
+    def group(name: str, files: list[LockedFile]) -> None:
+        target = root / STATE / name
+
+        def take(folder: Path) -> dict[str, str]:
+            if target.exists():
+                shutil.rmtree(target)
+            return staging.copy_tree(folder, target, lambda: compile_early(target))
+
+        fetch_wheels(locked, files, staging.folder / name, options, take)
+
+    own = [file for file in wheels if file.name == locked.build.distribution]
+    together(lambda: group("own", own), python, lambda: group("wheels", [file for file in wheels if file not in own]))
+    merge(root / STATE / "own", root / STATE / "wheels")
+    return root / STATE / "wheels"
+
+
+def build_python_home(
+    locked: LockedRuntime, root: Path, options: DeployOptions, staging: Staging, compiler: Compiler
+) -> Recipe:
+    build, staged = locked.build, _install(locked, root, options, staging, compiler)
     windows, site = build.requires.platform.startswith("win"), site_packages(root, build)
-    fetch_packages(locked, root, staged, options, hashes)
     if windows:
         _windows_scripts(staged, root / "Scripts")
     else:
@@ -73,7 +118,7 @@ def build_python_home(locked: LockedRuntime, root: Path, options: DeployOptions,
     folders = (".", "Library/bin", "Scripts") if windows else ("bin",)
     recipe = Recipe(
         python_home=".",
-        python_executable="python.exe" if windows else f"bin/python{build.python}",
+        python_executable=python_executable(build),
         python_library=library.relative_to(root).as_posix() if library else None,
         dll_directories=tuple(folder for folder in folders[:2] if windows and (root / folder).is_dir()),
         environment=(
@@ -126,6 +171,8 @@ def _is_python_script(path: Path) -> bool:
 
 def _windows_scripts(staged: Path, folder: Path) -> None:
     """uv's launchers hold the path of tfenv's own Python, so each entry point gets a batch file instead."""
+    from importlib.metadata import distributions
+
     shutil.rmtree(staged / "bin", ignore_errors=True)
     folder.mkdir(exist_ok=True)
     for distribution in distributions(path=[os.fspath(staged)]):

@@ -14,6 +14,7 @@ from tfenv.binaries import read_binary
 from tfenv.deployer.build import layout
 from tfenv.deployer.embedder import EMBEDDER
 from tfenv.deployer.folder import read_runtime_lock
+from tfenv.deployer.proofs import Proof
 from tfenv.deployer.wiring import unreachable, xla_tools
 from tfenv.errors import Exit, TfenvError
 from tfenv.findings import Finding, Severity, error, info
@@ -27,9 +28,13 @@ from tfenv.runtime.activation import applied, settings
 from tfenv.runtime.manifest import Runtime, Verified
 from tfenv.runtime.selection import device_problem, hide_unfit, missing_libraries
 from tfenv.versions import numbers
-from tfenv.wording import listing, redact
+from tfenv.wording import command, listing, redact
 
 KNOWN_ANSWERS = {"matmul": [7, 10, 15, 22], "convolution": [27, 37, 57, 67], "gradient": [17502]}
+_WORK = {
+    Kind.PYTHON: "a matmul, a convolution and the gradient 17502",
+    Kind.LIBTENSORFLOW: "an eager matmul and the gradient 17502",
+}
 _SCRIPT = Path(__file__).parent / "payload" / "prove.py"
 _HIDE_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "DML_VISIBLE_DEVICES": "-1"}
 
@@ -40,7 +45,9 @@ class _Run:
     outcome: process.Outcome
 
 
-def verify(folder: Path, runtime: Runtime, system: Host, machine: Callable[[], Host]) -> tuple[Runtime, list[Finding]]:
+def verify(
+    folder: Path, runtime: Runtime, system: Host, machine: Callable[[], Host], proof: Proof | None = None
+) -> tuple[Runtime, list[Finding]]:
     """The runtime with its verdict. Raises TfenvError if it should work here and does not."""
     root, needs = Path(os.path.abspath(folder / runtime.path)), runtime.requires
     build = read_runtime_lock(root).runtimes[0].build
@@ -63,11 +70,9 @@ def verify(folder: Path, runtime: Runtime, system: Host, machine: Callable[[], H
     if failure := _judge(run, runtime, root, use_gpu):
         raise TfenvError(failure, Exit.PROBLEM)
     _check_ptxas(root, runtime, build)
-    work = (
-        "a matmul, a convolution and the gradient 17502"
-        if runtime.kind is Kind.PYTHON
-        else "an eager matmul and the gradient 17502"
-    )
+    if proof:
+        proof.record(run.facts["mapped"])
+    work = _WORK[runtime.kind]
     if not absent:
         return replace(
             runtime,
@@ -84,6 +89,15 @@ def verify(folder: Path, runtime: Runtime, system: Host, machine: Callable[[], H
         "Where it will run, check it:  tfenv check --full --require-gpu",
     )
     return replace(runtime, verified=Verified.LOADED, verification=words), [note]
+
+
+def verified_before(folder: Path, runtime: Runtime, when: str) -> tuple[Runtime, list[Finding]]:
+    """The verdict for a runtime whose proof is on record."""
+    words = f"An identical copy computed {_WORK[runtime.kind]} on this machine's CPU, at {when}."
+    cause = "Every file has the same SHA-256, and the machine and the environment are the same."
+    fix = f"To compute again:  {command('tfenv', 'check', folder, '--full')}"
+    note = info("verification-reused", "a recorded verification was reused", cause, fix)
+    return replace(runtime, verified=Verified.COMPUTED, verification=words), [note]
 
 
 def _failed(
@@ -132,16 +146,16 @@ def _check_ptxas(root: Path, runtime: Runtime, build: Build) -> None:
 def _run(folder: Path, root: Path, runtime: Runtime, job: dict[str, Any], visible: str | None) -> _Run:
     base = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     env = applied(base, settings(folder, runtime, base, visible)) | ({} if job["use_gpu"] else _HIDE_GPUS)
-    command: list[str | Path] = [*process.python_script(_SCRIPT)]
+    program: list[str | Path] = [*process.python_script(_SCRIPT)]
     if runtime.load.python_executable:
         embedded = (root / EMBEDDER).exists()
-        command = [root / (EMBEDDER if embedded else runtime.load.python_executable), "-B", "-X", "utf8", _SCRIPT]
+        program = [root / (EMBEDDER if embedded else runtime.load.python_executable), "-B", "-X", "utf8", _SCRIPT]
         env |= {"PYTHONHOME": str(root)} if embedded else {}
     # Keras and the driver write below the home folder, which is not ours to change.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         env |= {"HOME": home, "KERAS_HOME": home, "CUDA_CACHE_PATH": home, "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
         job |= {"root": str(root), "recipe": dump(runtime.load)}
-        outcome = process.run(command, timeout=_time_limit(), env=env, cwd=home, stdin=json.dumps(job))
+        outcome = process.run(program, timeout=_time_limit(), env=env, cwd=home, stdin=json.dumps(job))
     facts: dict[str, Any] = {"stage": "starting"}
     for line in outcome.stdout.splitlines():
         if line.startswith("tfenv:"):

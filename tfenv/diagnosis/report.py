@@ -67,11 +67,14 @@ def doctor(
     checks: list[Check] = []
     machine = None
     if path is not None or log is None or target is not None:
-        from tfenv.diagnosis import subjects
         from tfenv.diagnosis.inspectors.machine import read_machine
+        from tfenv.parallel import in_background
+
+        probed = in_background(lambda: read_machine(target))
+        from tfenv.diagnosis import subjects
 
         found = subjects.identify(path) if path is not None else subjects.surroundings() if log is None else []
-        machine = read_machine(target)
+        machine = probed()
         checks = _inspect(found, machine, quick)
     follows: Follows = {}
     for check in checks:
@@ -108,8 +111,14 @@ def _inspect(subjects: "list[Subject]", machine: "Machine", quick: bool) -> list
     installs = {check.name for check in checks} & {"TensorFlow", "Deployment", "Native library"}
     own = guarded("Machine", examine_machine(machine, alone=not installs))
     if "Deployment" in installs and "TensorFlow" not in installs:
-        own = [replace(c, findings=tuple(f for f in c.findings if f.code not in _BROUGHT_ALONG)) for c in own]
+        own = _without(own, _BROUGHT_ALONG)
+    if installs and not any(subject.kind == "python" and subject.asked_for for subject in subjects):
+        checks = _without(checks, ("tensorflow-missing", "python-unsupported"))  # the app does not use that Python
     return own + checks
+
+
+def _without(checks: list[Check], codes: Sequence[str]) -> list[Check]:
+    return [replace(c, findings=tuple(f for f in c.findings if f.code not in codes)) for c in checks]
 
 
 def _examine(subject: "Subject", machine: "Machine", quick: bool, queue: "list[Subject]") -> Iterator[Check]:

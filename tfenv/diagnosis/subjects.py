@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from tfenv.diagnosis.inspectors.dotnet_app import SOURCE_ENDINGS, is_output, projects_of, sources_in
 from tfenv.diagnosis.inspectors.python_env import interpreter_in, sites_in
 from tfenv.errors import bad_input
 from tfenv.runtime.manifest import MANIFEST, deployment_dir
@@ -53,6 +52,8 @@ def surroundings() -> list[Subject]:
 
 def _below(folder: Path) -> list[Subject]:
     """The projects of a repository, or the output folders below bin."""
+    from tfenv.diagnosis.inspectors.dotnet_app import is_output, sources_in
+
     nearby = (path for depth in ("*", "*/*") for path in islice(folder.glob(depth), 2000) if os.path.isdir(path))
     places = [place for path in nearby for place in sources_in(path) or ([path] if is_output(path) else [])]
     return [
@@ -68,12 +69,14 @@ def _of_file(path: Path) -> list[Subject]:
     name = path.name.lower()
     if name == MANIFEST:
         return [Subject("deployment", path.parent)]
-    if name.endswith((".sln", ".slnx")):
-        return [Subject("dotnet", project, asked_for=False) for project in projects_of(path)]
-    if name.endswith((*SOURCE_ENDINGS, "packages.config", "project.assets.json")):
-        return [Subject("dotnet", path)]
     if re.fullmatch(r"(python|pypy)[\d.]*[mtw]?(\.exe)?", name):
         return [Subject("python", path)]
+    from tfenv.dotnet.project import PROJECT_ENDINGS, projects_of
+
+    if name.endswith((".sln", ".slnx")):
+        return [Subject("dotnet", project, asked_for=False) for project in projects_of(path)]
+    if name.endswith((*PROJECT_ENDINGS, "packages.config", "project.assets.json")):
+        return [Subject("dotnet", path)]
     if name.endswith((".dll", ".exe", ".so", ".dylib", ".deps.json")) or os.path.exists(f"{path}.deps.json"):
         return [Subject("dotnet", path.parent)]
     return []
@@ -84,6 +87,8 @@ def _in_folder(folder: Path) -> list[Subject]:
         return [Subject("deployment", folder)]
     if interpreter_in(folder) or sites_in(folder):
         return [Subject("python", interpreter_in(folder) or folder)]
+    from tfenv.diagnosis.inspectors.dotnet_app import is_output, sources_in
+
     found = [subject for source in sources_in(folder) for subject in _of_file(source)]
     if not found and (is_output(folder) or any(folder.glob("runtimes/*/native/*tensorflow*"))):
         found.append(Subject("dotnet", folder))

@@ -98,12 +98,16 @@ def _in_folder(folder: Path) -> list[Path]:
     raise _unclear(folder, "It holds no project file, solution, packages.config or project.assets.json.")
 
 
+def projects_of(solution: Path) -> list[Path]:
+    names = re.findall(r'"([^"\n]+\.(?:cs|fs|vb)proj)"', read_text(solution, "solution"), re.IGNORECASE)
+    return list(filter(None, (locate(solution.parent, name) for name in names)))
+
+
 def _read(file: Path) -> tuple[References, list[Path]]:
     """The file's own packages, and the projects that it points to."""
     ending = file.suffix.lower()
     if ending in _SOLUTION_ENDINGS:
-        names = re.findall(r'"([^"\n]+\.(?:cs|fs|vb)proj)"', read_text(file, "solution"), re.IGNORECASE)
-        return {}, list(filter(None, (locate(file.parent, name) for name in names)))
+        return {}, projects_of(file)
     if ending == ".json":
         return _restored(file), []
     if ending == ".config":

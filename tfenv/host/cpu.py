@@ -2,16 +2,19 @@
 
 import contextlib
 import re
+import sys
 
-# As the kernel and py-cpuinfo name them; "pni" is SSE3.
-_WANTED = frozenset({"pni", "ssse3", "sse4_1", "sse4_2", "popcnt", "avx", "avx2", "fma", "bmi2", "avx512f"})
+# As the kernel and py-cpuinfo name them ("pni" is SSE3), each with its bit in CPUID leaf 1's ECX or leaf 7's EBX.
+_LEAF_1 = {"pni": 0, "ssse3": 9, "fma": 12, "sse4_1": 19, "sse4_2": 20, "popcnt": 23, "avx": 28}
+_LEAF_7 = {"avx2": 5, "bmi2": 8, "avx512f": 16}
+_WANTED = frozenset({*_LEAF_1, *_LEAF_7})
 
 
 def cpu_flags(x86: bool) -> tuple[str, ...] | None:
     """What both the kernel and CPUID report: the kernel can switch AVX off, and only CPUID sees an emulated CPU."""
     if not x86:
         return ()
-    answers = [answer for answer in (_from_kernel(), _from_cpuid()) if answer]
+    answers = [answer for answer in (_from_kernel(), _from_glibc() or _from_cpuid()) if answer]
     return tuple(sorted(_WANTED.intersection(*answers))) if answers else None
 
 
@@ -21,6 +24,21 @@ def _from_kernel() -> list[str] | None:
             if re.match(r"flags\s*:", line):
                 return line.partition(":")[2].split()
     return None
+
+
+def _from_glibc() -> list[str] | None:
+    """From 2.33, glibc keeps CPUID's answers. Importing py-cpuinfo starts two programs, and doubles a check's time."""
+    if sys.platform != "linux":
+        return None
+    try:
+        import ctypes
+
+        leaf = ctypes.CDLL(None)["__x86_get_cpuid_feature_leaf"]
+    except (ImportError, OSError, AttributeError):
+        return None
+    leaf.restype = ctypes.POINTER(ctypes.c_uint32)  # EAX, EBX, ECX, EDX
+    registers = ((_LEAF_1, leaf(0)[2]), (_LEAF_7, leaf(1)[1]))
+    return [name for bits, register in registers for name, bit in bits.items() if register >> bit & 1]
 
 
 def _from_cpuid() -> list[str] | None:

@@ -56,8 +56,8 @@ def probe_timeout() -> float:
 def probe_nvidia(system: Target) -> tuple[Driver, tuple[Gpu, ...]]:
     # Under WSL only the Windows driver's libraries work, whatever a Linux package has put on the search path.
     first = [f"{WSL_LIBRARIES}/{name}" for name in ("libnvidia-ml.so.1", "libcuda.so.1")] if system.wsl else []
-    child = process.python_script(Path(__file__).with_name("nvml_child.py"))
-    outcome = process.run([*child, *first], timeout=probe_timeout())
+    child = process.python_script(Path(__file__).with_name("driver_child.py"), "-S")
+    outcome = process.run([*child, *first], timeout=probe_timeout(), ends_itself=True)
     facts: dict[str, Any] = {}
     cards = []
     for line in outcome.stdout.splitlines():

@@ -1,4 +1,4 @@
-"""Asks the NVIDIA driver, in a process of its own because broken drivers hang and crash.
+"""Asks the NVIDIA driver. It runs in driver_child.py's process, because broken drivers hang and crash.
 
 Prints one JSON object a line as it goes, so that what was learnt before a hang is not lost.
 """
@@ -80,9 +80,6 @@ def ask_cuda() -> None:
 
 
 def main() -> None:
-    for library in sys.argv[1:]:  # loaded first, these answer to their names from here on
-        with contextlib.suppress(OSError):
-            ctypes.CDLL(library)
     try:
         ask_nvml()
     except pynvml.NVMLError as problem:
@@ -90,7 +87,3 @@ def main() -> None:
         if pynvml.nvmlLib is None:
             with contextlib.suppress(OSError, AttributeError):
                 ask_cuda()
-
-
-if __name__ == "__main__":
-    main()

@@ -6,10 +6,12 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 from tfenv.files import read_optional
 from tfenv.host.model import Install
+from tfenv.host.system import list_folder
 from tfenv.versions import numbers
 
 _LIBRARY_FOLDERS = ("", "lib64", "lib", "lib/*-linux-gnu", "targets/*/lib", "bin", "bin/x64", "bin/*", "Library/bin")
@@ -30,7 +32,10 @@ def _installs(
     places: Iterable[Place], inspect: Callable[[Path], Iterable[tuple[str | None, Path]]]
 ) -> tuple[Install, ...]:
     found: dict[str, Install] = {}
-    for root, how in places:
+    first: dict[str, Place] = {}
+    for place in places:
+        first.setdefault(os.path.realpath(place[0]), place)
+    for root, how in first.values():
         for version, path in inspect(root):
             found.setdefault(os.path.realpath(path), Install(version, os.path.realpath(path), how))
     return tuple(found.values())
@@ -53,13 +58,25 @@ def _places() -> Iterator[Place]:
         yield from ((Path(path), "standard location") for path in sorted(glob.glob(pattern)))
     for entry in filter(None, os.environ.get(variable, "").split(os.pathsep)):
         folder = Path(entry)
-        if _matches(folder, [""], "libcud*.so*") or _matches(folder, [""], "cud*64_*.dll"):
+        files = _listing(folder, [""], "cud")
+        if _matches(files, "libcud*.so*") or _matches(files, "cud*64_*.dll"):
             yield folder.parent if folder.name in ("lib", "lib64", "bin") else folder, variable
 
 
-def _matches(root: Path, folders: Iterable[str], pattern: str) -> list[Path]:
+def _listing(root: Path, folders: Iterable[str], start: str) -> list[Path]:
+    """The files whose names start so, with or without "lib". A glob would be slow over the thousands in /usr/lib."""
     base = glob.escape(str(root))
-    return [Path(path) for folder in folders for path in sorted(glob.glob(os.path.join(base, folder, pattern)))]
+    return [
+        Path(folder, name)
+        for wanted in folders
+        for folder in sorted(glob.glob(os.path.join(base, wanted, "")))
+        for name in list_folder(folder)
+        if name.startswith((start, f"lib{start}"))
+    ]
+
+
+def _matches(files: list[Path], pattern: str) -> list[Path]:
+    return [path for path in files if fnmatch(path.name, pattern)]
 
 
 def _toolkit_at(root: Path) -> Iterator[tuple[str | None, Path]]:
@@ -68,26 +85,28 @@ def _toolkit_at(root: Path) -> Iterator[tuple[str | None, Path]]:
     if stated:
         yield stated[1], root
         return
-    for header in _matches(root, _INCLUDE_FOLDERS, "cuda_runtime_api.h"):
+    for header in _listing(root, _INCLUDE_FOLDERS, "cuda_runtime_api.h"):
         if number := _macro(read_optional(header) or "", "CUDART_VERSION"):
             yield f"{int(number) // 1000}.{int(number) % 1000 // 10}", root
             return
-    versions = [path.name.partition(".so.")[2] for path in _matches(root, _LIBRARY_FOLDERS, "libcudart.so.*")]
-    if versions or _matches(root, _LIBRARY_FOLDERS, "cudart64_*.dll"):
+    files = _listing(root, _LIBRARY_FOLDERS, "cudart")
+    versions = [path.name.partition(".so.")[2] for path in _matches(files, "libcudart.so.*")]
+    if versions or _matches(files, "cudart64_*.dll"):
         named = re.search(r"(\d+\.\d+)$", root.name)
         yield max(versions, key=numbers) if versions else named and named[1], root
 
 
 def _cudnn_at(root: Path) -> Iterator[tuple[str | None, Path]]:
-    stated = []
-    for header in _matches(root, _INCLUDE_FOLDERS, "cudnn_version*.h") + _matches(root, _INCLUDE_FOLDERS, "cudnn.h"):
+    files, stated = _listing(root, _LIBRARY_FOLDERS, "cudnn"), []
+    headers = _listing(root, _INCLUDE_FOLDERS, "cudnn") if files else []
+    for header in _matches(headers, "cudnn_version*.h") + _matches(headers, "cudnn.h"):
         text = read_optional(header) or ""
         parts = [_macro(text, f"CUDNN_{part}") for part in ("MAJOR", "MINOR", "PATCHLEVEL")]
         if all(parts):
             stated.append(".".join(parts))
     # The longest file name of each major release carries the most of its version.
     libraries: dict[tuple[str, str], tuple[str, Path]] = {}
-    files = _matches(root, _LIBRARY_FOLDERS, "libcudnn.so.*") + _matches(root, _LIBRARY_FOLDERS, "cudnn64_*.dll")
+    files = _matches(files, "libcudnn.so.*") + _matches(files, "cudnn64_*.dll")
     for path in sorted(files, key=lambda path: len(path.name)):
         if match := re.search(r"(?:\.so\.|64_)((\d+)(\.\d+)*)", path.name):
             libraries[os.path.realpath(path.parent), match[2]] = (match[1], path)

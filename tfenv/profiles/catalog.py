@@ -18,6 +18,7 @@ else:
     import tomli as tomllib
 
 Row = dict[str, Any]
+_specifiers = cache(SpecifierSet)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def table(name: str, folder: Path = Path(__file__).parent) -> Row:
 
 @cache
 def matches(version: str, specifier: str) -> bool:
-    return SpecifierSet(specifier).contains(version, prereleases=True)
+    return not specifier or _specifiers(specifier).contains(version, prereleases=True)
 
 
 def rows_for(rows: list[Row], version: str, platform: str | None = None) -> list[Row]:
@@ -79,8 +80,9 @@ def wheels_by_rule(rules: list[Row], platform: str) -> list[Wheel]:
     found = [
         wheel
         for rule in rules
+        if platform in rule.get("platforms", [platform])
         for wheel in wheels(rule["distribution"], platform)
-        if rows_for([rule], wheel.version, platform)
+        if rows_for([rule], wheel.version)
     ]
     return sorted(found, key=lambda wheel: Version(wheel.version), reverse=True)
 

@@ -10,7 +10,7 @@ from tfenv.profiles.model import Offer, Profile, Source
 
 
 def obstacle(target: Target) -> Finding | None:
-    if catalog.wheels_by_rule(catalog.table("cpu")["distributions"], target.platform):
+    if any(target.platform in rule["platforms"] for rule in catalog.table("cpu")["distributions"]):
         return None
     cause, fix = catalog.table("cpu")["unsupported"].get(target.platform, ("No build is published for it.", ""))
     return error("platform-unsupported", f"no TensorFlow runs on {target.platform}", cause, fix)

@@ -11,7 +11,8 @@ from tfenv.profiles import catalog, libtensorflow
 from tfenv.profiles.model import Kind, Offer, Profile, Source
 from tfenv.profiles.registry import PROFILES
 from tfenv.resolver.plan import Build, Rejection
-from tfenv.resolver.request import Wish, wheel_file_name
+from tfenv.resolver.request import wheel_file_name
+from tfenv.resolver.wish import Wish
 from tfenv.versions import minor, numbers
 from tfenv.wording import listing
 

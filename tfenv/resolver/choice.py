@@ -11,7 +11,7 @@ from tfenv.profiles.model import Profile
 from tfenv.profiles.registry import assumed_profile, is_integrated, profiles_for
 from tfenv.resolver.candidates import Search, search
 from tfenv.resolver.plan import Build, Plan, Rejection
-from tfenv.resolver.request import Wish
+from tfenv.resolver.wish import Wish
 from tfenv.versions import minor, numbers
 from tfenv.wording import listing
 

@@ -12,7 +12,8 @@ from tfenv.records import dump
 from tfenv.resolver.candidates import all_offers
 from tfenv.resolver.choice import choose, main_reason
 from tfenv.resolver.plan import Plan
-from tfenv.resolver.request import Request, Wish, understand
+from tfenv.resolver.request import Request
+from tfenv.resolver.wish import Wish, understand
 from tfenv.versions import minor, numbers
 from tfenv.wording import command
 

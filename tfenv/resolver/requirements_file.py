@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from tfenv.errors import bad_input
 from tfenv.files import read_text
 from tfenv.wording import redact
@@ -73,6 +71,8 @@ def _take(line: str, where: str, folder: Path, found: Requirements, constraint: 
 
 
 def _requirement(line: str, where: str, folder: Path) -> str:
+    from packaging.requirements import InvalidRequirement, Requirement
+
     if line.endswith(".whl") and "://" not in line:
         return str((folder / line.replace("\\", "/")).absolute())
     try:

@@ -70,6 +70,40 @@ def hold(marker: str) -> int | None:
     return descriptor
 
 
+class QuickImport:
+    """Pauses the garbage collector while TensorFlow is imported, which saves a sixth of an app's start.
+
+    The import makes half a million objects that all live on, and the collector would search them again and again.
+    """
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "tensorflow":
+            return None
+        from importlib.machinery import PathFinder
+
+        spec: Any = PathFinder.find_spec(name, path, target)
+        if spec and spec.origin and spec.origin.endswith(".py"):
+            execute = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: self.run(execute, module)
+        return spec
+
+    def run(self, execute: Any, module: Any) -> None:
+        import gc
+
+        if not gc.isenabled():
+            execute(module)
+            return
+        frozen = gc.get_freeze_count()
+        gc.disable()
+        try:
+            execute(module)
+        finally:
+            if frozen <= 1000:  # some Pythons start with a few; more are the app's own doing, and stay so
+                gc.freeze()
+                gc.unfreeze()  # together, these count what was made as old, without a search
+            gc.enable()
+
+
 def start_python() -> None:
     import json
     import site
@@ -90,4 +124,6 @@ def start_python() -> None:
         own = os.path.join(root, "ssl", "cacert.pem")
         os.environ.setdefault("SSL_CERT_FILE", next(filter(os.path.isfile, _CERTIFICATES), own))
         os.environ.setdefault("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo")
+    # Just before the finder that it stands in for, so that it displaces no other.
+    sys.meta_path.insert(len(sys.meta_path) - 1, QuickImport())
     load_libraries(root, recipe)

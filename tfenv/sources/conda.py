@@ -16,7 +16,7 @@ from tfenv.findings import error
 from tfenv.profiles.model import Source
 from tfenv.records import dump
 from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
-from tfenv.sources.network import Network, child_environment, conda_channel, retries, timeout
+from tfenv.sources.network import CONNECTIONS, Network, child_environment, conda_channel, retries, timeout
 from tfenv.versions import numbers
 from tfenv.wording import redact
 
@@ -104,6 +104,7 @@ def _ask(job: dict[str, Any], platform: str, network: Network, detail: Detail | 
         "offline": network.offline and not channel.startswith("file:"),
         "retries": 0 if network.offline else retries(),
         "timeout": timeout(),
+        "connections": CONNECTIONS,
     }
     env = child_environment()
     if network.offline:  # rattler's installer has no offline switch; a proxy at port 0 lets nothing out

@@ -70,7 +70,9 @@ async def solve(job: dict[str, Any]) -> object:
     records = await rattler.solve(
         [job["channel"]],
         job["specs"],
-        gateway=rattler.Gateway(Path(job["cache"], "repodata"), source, client=client(job, 10 * job["timeout"])),
+        gateway=rattler.Gateway(
+            Path(job["cache"], "repodata"), source, None, job["connections"], client(job, 10 * job["timeout"])
+        ),
         platforms=[job["subdir"], "noarch"],
         virtual_packages=virtual,
         constraints=job["constraints"],
@@ -108,7 +110,9 @@ async def install(job: dict[str, Any]) -> object:
         client=client(job, None),
         reporter=watch,
         alternative_target_prefix=job["written_prefix"],
-        config=rattler.Config.from_toml(f"allow-hard-links = {str(job['link']).lower()}"),
+        config=rattler.Config.from_toml(
+            f"allow-hard-links = {str(job['link']).lower()}\nconcurrency.downloads = {job['connections']}"
+        ),
         package_cache=rattler.PackageCache.from_layers([layer]),
     )
     return None

@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import requests
 from filelock import FileLock
@@ -17,7 +15,7 @@ from tfenv.errors import TfenvError
 from tfenv.files import MB, sha256_of
 from tfenv.resolver.request import wheel_file_name
 from tfenv.sources.model import Detail, download_failed, hash_mismatch
-from tfenv.sources.network import Network, certificates, proxies, retries, timeout
+from tfenv.sources.network import Network, certificates, path_of_url, proxies, retries, timeout
 from tfenv.wording import redact, size
 
 T = TypeVar("T")
@@ -32,7 +30,7 @@ class NotThere(TfenvError):
 
 def local_path(address: str) -> Path | None:
     if address.startswith("file:"):
-        return Path(url2pathname(urlsplit(address).path))
+        return path_of_url(address)
     return None if "://" in address else Path(address)
 
 

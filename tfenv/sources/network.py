@@ -1,6 +1,5 @@
 """The user's mirrors, proxies and certificates, gathered from flags and from pip's, uv's and conda's settings."""
 
-import configparser
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -8,11 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from tfenv.errors import bad_input
 from tfenv.files import read_optional
-from tfenv.profiles.catalog import parse_toml
+
+# For each of uv and rattler, which run side by side. Their own 50 at once make name servers and proxies drop requests.
+CONNECTIONS = 6
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # no repr: addresses may hold credentials
@@ -70,6 +70,8 @@ def _config_home() -> Path:
 
 def pip_settings() -> dict[str, str]:
     """In pip's order: system, user, environment folder, PIP_CONFIG_FILE, variables."""
+    import configparser
+
     home = Path(os.path.expanduser("~"))
     if sys.platform == "win32":
         name, folders = "pip.ini", [Path(os.environ.get("PROGRAMDATA", ""), "pip"), home / "pip"]
@@ -101,6 +103,8 @@ def _unreadable(file: Path) -> Exception:
 
 
 def _uv_settings() -> dict[str, Any]:
+    from tfenv.profiles.catalog import parse_toml
+
     found: dict[str, Any] = {}
     nearest = next((p / "uv.toml" for p in (Path.cwd(), *Path.cwd().parents) if os.path.isfile(p / "uv.toml")), None)
     chosen = os.environ.get("UV_CONFIG_FILE")
@@ -131,11 +135,18 @@ def conda_settings() -> dict[str, Any]:
     return found | {key: v for key in ("channel_alias", "ssl_verify") if (v := os.environ.get(f"CONDA_{key.upper()}"))}
 
 
+def path_of_url(address: str) -> Path:
+    """Of a file: address."""
+    from urllib.request import url2pathname  # it brings in http, ssl and email
+
+    return Path(url2pathname(urlsplit(address).path))
+
+
 def _reachable(locations: Iterable[str]) -> list[str]:
     """As addresses. pip passes over a local folder that is not there, where uv would stop."""
     found = []
     for location in locations:
-        local = url2pathname(urlsplit(location).path) if location.startswith("file:") else location
+        local = os.fspath(path_of_url(location)) if location.startswith("file:") else location
         if "://" in local:
             found.append(location)
         elif os.path.exists(os.path.expanduser(local)):

@@ -3,11 +3,10 @@
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
@@ -19,11 +18,12 @@ from tfenv.profiles import catalog
 from tfenv.profiles.model import Packages, Source
 from tfenv.resolver.request import wheel_file_name
 from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
-from tfenv.sources.network import Network, child_environment, python_index, retries, timeout
+from tfenv.sources.network import CONNECTIONS, Network, child_environment, path_of_url, python_index, retries, timeout
 from tfenv.versions import numbers
 from tfenv.wording import redact
 
 _TRIPLES = {"win-x64": "x86_64-pc-windows-msvc", "osx-x64": "x86_64-apple-darwin", "osx-arm64": "aarch64-apple-darwin"}
+_SYSCONFIG = threading.Lock()  # before Python 3.12, a second thread can see its variables half filled
 _UV_GLIBCS = (17, 28, *range(31, 41))
 _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 # The user's UV_ variables that say how to connect. The others could change what is installed.
@@ -85,10 +85,8 @@ def install_wheels(
     network: Network,
     target: Path,
     detail: Detail,
-    *,
-    link: bool = False,
 ) -> None:
-    """Unpacks exactly these files into `target`. With `link` they share the cache's bytes and must only be read."""
+    """Unpacks exactly these files into `target`. They share the cache's bytes, and must only be read."""
     direct = _direct(packages)
     lines = [
         (f"{file.name} @ {direct[file.name]}" if file.name in direct else f"{file.name}=={file.version}")
@@ -96,7 +94,7 @@ def install_wheels(
         for file in files
     ]
     arguments = ["pip", "install", "-r", "-", "--no-deps", "--require-hashes", "--target", os.fspath(target.absolute())]
-    arguments += ["--link-mode", "hardlink" if link else "clone" if sys.platform == "darwin" else "copy"]
+    arguments += ["--link-mode", "hardlink"]
 
     on_line = only_downloads(detail)
     with cache.scratch() as folder:
@@ -121,7 +119,8 @@ def forget(names: Iterable[str], wait: bool = True) -> None:
 def _uv_program() -> str:
     from uv import find_uv_bin
 
-    return find_uv_bin()
+    with _SYSCONFIG:
+        return find_uv_bin()
 
 
 def _direct(packages: Packages) -> dict[str, str]:
@@ -165,6 +164,7 @@ def _uv(
         "UV_INSECURE_HOST": " ".join([*index.trusted_hosts, *os.environ.get("UV_INSECURE_HOST", "").split()]),
         "UV_INDEX_STRATEGY": env.get("UV_INDEX_STRATEGY")
         or ("unsafe-best-match" if index.pip_rules or indexes else None),
+        "UV_CONCURRENT_DOWNLOADS": env.get("UV_CONCURRENT_DOWNLOADS") or str(CONNECTIONS),
         "UV_HTTP_TIMEOUT": str(timeout()),
         "UV_HTTP_RETRIES": str(retries()),
         "UV_CACHE_DIR": os.fspath(cache.part("wheels")),
@@ -218,7 +218,7 @@ def _locked(entry: catalog.Row, cwd: Path, network: Network) -> LockedFile:
 
             path = download(url, network, flag="--index-url")
         else:
-            path = Path(url2pathname(urlsplit(url).path)) if url else cwd / option["path"]
+            path = path_of_url(url) if url else cwd / option["path"]
         digest, size = sha256_of(path), path.stat().st_size
     return LockedFile(
         source=Source.WHEEL,

@@ -1,16 +1,43 @@
 """Compiles the source files named on standard input, to bytecode that stays valid when a copy changes file times."""
 
+from __future__ import annotations
+
 import contextlib
+import gc
 import json
-import py_compile
+import marshal
+import os
 import sys
 import warnings
+from importlib.util import MAGIC_NUMBER, source_hash
+
+UNCHECKED_BY_HASH, BY_TIME = b"\1\0\0\0", b"\0\0\0\0"  # the kinds of header, from PEP 552
+
+
+def shipped_code(path: str, source: bytes) -> bytes | None:
+    """conda's packages come compiled, but stamped with file times. A source that conda has patched has another size."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        header = file.read(16)
+        if header[:8] == MAGIC_NUMBER + BY_TIME and int.from_bytes(header[12:], "little") == len(source):
+            return file.read()
+    return None
+
+
+def main() -> None:
+    if hasattr(os, "nice"):
+        os.nice(5)  # the downloads beside it are what a deploy waits for
+    gc.disable()
+    warnings.simplefilter("ignore")
+    for path, target, name, shipped in json.load(sys.stdin):
+        with open(path, "rb") as file:
+            source = file.read()
+        try:
+            code = shipped_code(shipped, source) or marshal.dumps(compile(source, name, "exec", dont_inherit=True))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):  # packages ship templates and Python 2 files
+            continue
+        with open(target, "wb") as output:
+            output.write(MAGIC_NUMBER + UNCHECKED_BY_HASH + source_hash(source) + code)
+
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for source, target, name in json.load(sys.stdin):
-        # Packages ship templates and Python 2 files, which are never imported.
-        with contextlib.suppress(py_compile.PyCompileError):
-            py_compile.compile(
-                source, target, name, True, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH
-            )
+    main()

@@ -1,6 +1,5 @@
 """What a .NET assembly imports from TensorFlow, and whether it forces a 32-bit process."""
 
-import logging
 import os
 import re
 from dataclasses import dataclass, field
@@ -45,6 +44,8 @@ def _runtime_flags(data: bytes) -> int | None:
 
 
 def _imports(data: bytes) -> dict[str, frozenset[str]]:
+    import logging
+
     import dnfile
 
     logging.getLogger("dnfile").setLevel(logging.CRITICAL)

@@ -11,14 +11,14 @@ from pathlib import Path
 from tfenv.diagnosis.inspectors.assemblies import Assembly, read_assembly
 from tfenv.diagnosis.knowledge import facts
 from tfenv.dotnet.bindings import Binding, binding_table, find_binding
-from tfenv.dotnet.msbuild import locate, read_project
+from tfenv.dotnet.msbuild import read_project
 from tfenv.dotnet.project import PROJECT_ENDINGS, References, binding_of, read_references
 from tfenv.errors import TfenvError
 from tfenv.files import read_optional
 from tfenv.host.system import list_folder
 from tfenv.runtime.manifest import MANIFEST
 
-SOURCE_ENDINGS = (*PROJECT_ENDINGS, ".sln", ".slnx")
+_SOURCE_ENDINGS = (*PROJECT_ENDINGS, ".sln", ".slnx")
 _NATIVE = re.compile(r"(lib)?tensorflow\.(dll|so|dylib)", re.IGNORECASE)
 _OUTPUT_SIGNS = (".deps.json", ".runtimeconfig.json", ".exe.config")
 
@@ -160,7 +160,7 @@ def is_output(folder: Path) -> bool:
 def sources_in(folder: Path) -> list[Path]:
     """The project files, or else the solutions, or else a package list."""
     names = list_folder(str(folder))
-    kinds = (PROJECT_ENDINGS, SOURCE_ENDINGS, ("packages.config",))
+    kinds = (PROJECT_ENDINGS, _SOURCE_ENDINGS, ("packages.config",))
     return next(filter(None, ([folder / name for name in names if name.lower().endswith(kind)] for kind in kinds)), [])
 
 
@@ -186,11 +186,6 @@ def read_app(path: Path, platform: str) -> App:
         properties=project.properties if project else {},
         imported=tuple(sorted(project.files)) if project else (),
     )
-
-
-def projects_of(solution: Path) -> list[Path]:
-    names = re.findall(r'"([^"\n]+\.(?:cs|fs|vb)proj)"', read_optional(solution) or "", re.IGNORECASE)
-    return list(filter(None, (locate(solution.parent, name) for name in names)))
 
 
 def _built_for(dependencies: Path | None, platform: str) -> str:

@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 
 from tfenv import process
@@ -14,6 +14,7 @@ from tfenv.diagnosis.inspectors.natives import platform_of, runs_on
 from tfenv.host.system import list_folder
 
 CACHE = "the ldconfig cache"
+_CACHE_FILE = "/etc/ld.so.cache"
 _DEFAULT_FOLDERS = ("/lib/{triplet}", "/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _TRIPLETS = {"linux-x64": "x86_64-linux-gnu", "linux-arm64": "aarch64-linux-gnu"}
 _BUILT_INTO_WINDOWS = re.compile(r"(api|ext)-ms-", re.IGNORECASE)
@@ -63,7 +64,7 @@ class Loader:
             searched.setdefault(Path(os.path.normpath(folder)), why)
         hits = {os.path.realpath(self.loaded[name]): (self.loaded[name], "loaded first")} if name in self.loaded else {}
         for folder, why in searched.items():
-            for path in self._cache.get(name, []) if why == CACHE else self._in_folder(folder, name):
+            for path in map(Path, _system_cache().get(name, ())) if why == CACHE else self._in_folder(folder, name):
                 built_for = platform_of(path)
                 if os.path.isfile(path) and (built_for is None or runs_on(built_for, self.platform)):
                     hits.setdefault(os.path.realpath(path), (path, why))
@@ -98,7 +99,7 @@ class Loader:
         places = [(folder, "RPATH") for read in chain if read.rpath and not runpath for folder in read.runpath]
         places += self._variable("LD_LIBRARY_PATH") + [(folder, "RUNPATH") for folder in runpath]
         if self.native:
-            places.append((Path("/etc/ld.so.cache"), CACHE))
+            places.append((Path(_CACHE_FILE), CACHE))
             triplet = _TRIPLETS.get(self.platform, "")
             places += [(Path(folder.format(triplet=triplet)), "system folder") for folder in _DEFAULT_FOLDERS]
         return places
@@ -111,16 +112,25 @@ class Loader:
             places += [(windows / "System32", "system folder"), (windows, "system folder")]
         return places + self._variable("PATH")
 
-    @cached_property
-    def _cache(self) -> dict[str, list[Path]]:
-        tool = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
-        return parse_ldconfig(process.run([tool, "-p"], timeout=10).stdout) if tool else {}
+
+def _system_cache() -> dict[str, list[str]]:
+    try:
+        return _ask_ldconfig(os.stat(_CACHE_FILE).st_ctime_ns)
+    except OSError:
+        return {}
 
 
-def parse_ldconfig(text: str) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
+@lru_cache(1)
+def _ask_ldconfig(version: int) -> dict[str, list[str]]:
+    """Once for each version of the cache."""
+    tool = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
+    return parse_ldconfig(process.run([tool, "-p"], timeout=10, ends_itself=True).stdout) if tool else {}
+
+
+def parse_ldconfig(text: str) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
     for line in text.splitlines():
         entry, arrow, path = line.partition(" => ")
         if arrow and entry.strip():
-            found.setdefault(entry.split()[0], []).append(Path(path))
+            found.setdefault(entry.split()[0], []).append(path)
     return found

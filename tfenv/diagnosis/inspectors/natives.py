@@ -1,9 +1,10 @@
-"""A native library's processor, exports and symbol versions, read without loading it."""
+"""A native library's processor and exports, read without loading it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 _ELF = {3: "x86", 40: "arm", 62: "x64", 183: "arm64"}
 _PE = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64", 0x1C4: "arm"}
@@ -49,9 +50,12 @@ def exported(path: Path, names: Iterable[str]) -> set[str] | None:
 
 
 def _elf_exports(path: Path, names: set[str]) -> set[str]:
-    # TensorFlow exports several hundred thousand symbols, so they are looked up as the loader does, by hash.
+    """TensorFlow exports several hundred thousand symbols, so they are looked up as the loader does, by hash."""
+    from elftools.elf.elffile import ELFFile
+
     with path.open("rb") as file:
-        table = next(_sections(file, "SHT_GNU_HASH", "SHT_HASH"))
+        sections = islice(ELFFile(file).iter_sections(), 500)
+        table: Any = next(section for section in sections if section["sh_type"] in ("SHT_GNU_HASH", "SHT_HASH"))
         return {name for name in names if (s := table.get_symbol(name)) and s["st_shndx"] != "SHN_UNDEF"}
 
 
@@ -66,29 +70,3 @@ def _pe_exports(path: Path, names: set[str]) -> set[str]:
         count, table = min(image.get_dword_at_rva(address + 24), 1 << 17), image.get_dword_at_rva(address + 32)
         found = (image.get_string_at_rva(image.get_dword_at_rva(table + 4 * i), 128) for i in range(count))
         return names & {name.decode("ascii", "replace") for name in found}
-
-
-def symbol_versions(path: Path) -> tuple[dict[str, set[str]], set[str]]:
-    """The versions that an ELF file needs of each library, such as GLIBCXX_3.4.30, and those that it offers."""
-    needs: dict[str, set[str]] = {}
-    offers: set[str] = set()
-    try:
-        with path.open("rb") as file:
-            for section in _sections(file, "SHT_GNU_verneed"):
-                needs = {need.name: {v.name for v in versions} for need, versions in section.iter_versions()}
-            for section in _sections(file, "SHT_GNU_verdef"):
-                offers = {next(versions).name for _, versions in section.iter_versions()}
-    except Exception:  # as above
-        return {}, set()
-    return needs, offers
-
-
-def _sections(file: IO[bytes], *kinds: str) -> Iterator[Any]:
-    """Only these are opened: opening TensorFlow's hash table takes half a second."""
-    from elftools.common.utils import struct_parse
-    from elftools.elf.elffile import ELFFile
-
-    elf = ELFFile(file)
-    for index in range(min(elf.num_sections(), 500)):
-        if struct_parse(elf.structs.Elf_Shdr, file, elf["e_shoff"] + index * elf["e_shentsize"])["sh_type"] in kinds:
-            yield elf.get_section(index)

@@ -56,8 +56,9 @@ def parse_requirements(metadata: str) -> list[Requirement]:
 
 
 def parse_record(text: str) -> list[str]:
-    try:
-        return [row[0].replace("\\", "/") for row in csv.reader(text.replace("\0", "").splitlines()) if row]
+    lines = filter(None, text.replace("\0", "").replace("\\", "/").splitlines())
+    try:  # only a name with a comma is quoted, and TensorFlow's 15,000 lines are slow to read as CSV
+        return [next(csv.reader([line]))[0] if line[0] == '"' else line.partition(",")[0] for line in lines]
     except csv.Error:
         return []
 

@@ -96,9 +96,9 @@ class Environment:
         return found
 
     def _is_shim(self, package: Package) -> bool:
-        if any(name.startswith(PACKAGE_FOLDERS) for name in package.files or ()):
+        if not any(name in catalog.distributions() for name in self.needs(package)):
             return False
-        return any(name in catalog.distributions() for name in self.needs(package))
+        return not any(name.startswith(PACKAGE_FOLDERS) for name in package.files or ())
 
 
 def interpreter_in(prefix: Path) -> Path | None:

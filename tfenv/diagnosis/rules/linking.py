@@ -7,7 +7,7 @@ from pathlib import Path
 from tfenv.diagnosis import advice
 from tfenv.diagnosis.inspectors.loader import Loader, Lookup
 from tfenv.diagnosis.inspectors.machine import Machine
-from tfenv.diagnosis.inspectors.natives import platform_of, runs_on, symbol_versions
+from tfenv.diagnosis.inspectors.natives import platform_of, runs_on
 from tfenv.diagnosis.knowledge import library_family
 from tfenv.findings import Finding, error, info
 from tfenv.host.system import list_folder
@@ -42,7 +42,7 @@ def judge_links(library: Path, loader: Loader, machine: Machine, afresh: str) ->
         )
         if lookup.name not in runtime and (loader.native or own):
             yield _missing(lookup, machine, afresh)
-    yield from _symbol_versions(library, lookups, machine, afresh)
+    yield from _symbol_versions(library, lookups, loader, machine, afresh)
 
 
 def _missing(lookup: Lookup, machine: Machine, afresh: str) -> Finding:
@@ -61,18 +61,20 @@ def _missing(lookup: Lookup, machine: Machine, afresh: str) -> Finding:
     return error("dependency-missing", f"{lookup.name} is missing", cause, fix, lookup.places())
 
 
-def _symbol_versions(library: Path, lookups: list[Lookup], machine: Machine, afresh: str) -> Iterator[Finding]:
+def _symbol_versions(
+    library: Path, lookups: list[Lookup], loader: Loader, machine: Machine, afresh: str
+) -> Iterator[Finding]:
     if not machine.host.platform.startswith("linux"):
         return
     halves = [library, *(lookup.path for lookup in lookups if lookup.path and "tensorflow" in lookup.name)]
-    needed = {version for path in halves for versions in symbol_versions(path)[0].values() for version in versions}
+    needed = {version for path in halves for version in loader.binary(path).needs_versions}
     glibc = max((v[6:] for v in needed if v.startswith("GLIBC_2")), key=numbers, default=None)
     if glibc and machine.host.glibc and older(machine.host.glibc, glibc):
         cause = f"It needs glibc {glibc}, and the machine has {machine.host.glibc}."
         fix = f"Use a newer distribution or base image.\n{afresh}"
         yield error("glibc-too-old", f"this Linux is too old for {library.name}", cause, fix)
     used = next((lookup.path for lookup in lookups if lookup.name == "libstdc++.so.6"), None)
-    offered = symbol_versions(used)[1] if used else set()
+    offered = loader.binary(used).offers_versions if used else frozenset()
     if offered and (lacking := sorted(v for v in needed - offered if v.startswith(("GLIBCXX_", "CXXABI_")))):
         cause = f"It needs {listing(lacking)}, which {used} lacks. A process has only one libstdc++."
         fix = (

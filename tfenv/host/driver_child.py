@@ -1,0 +1,29 @@
+"""The start of the process that asks the NVIDIA driver. It runs with -S, to be quick where there is no driver.
+
+The arguments are libraries to load first, which then answer to their names.
+"""
+
+import ctypes
+import sys
+
+
+def loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, 9, 0, 0, 0)  # PR_SET_PDEATHSIG, SIGKILL: a hung driver must not outlive tfenv
+    for path in sys.argv[1:]:
+        loads(path)
+    if sys.platform == "linux" and not loads("libnvidia-ml.so.1") and not loads("libcuda.so.1"):
+        print('{"error": 12}')  # NVML_ERROR_LIBRARY_NOT_FOUND, which is what nvidia-ml-py would say
+    else:
+        import site
+
+        site.main()
+        __import__("nvml_child").main()
