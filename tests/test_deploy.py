@@ -13,6 +13,7 @@ import tfenv as api
 from tests.support.cli import TFENV, linked_copy, manifest_of, rewrite, root_of, run, tfenv
 from tests.support.driver import LIST_GPUS
 from tests.support.mirror import make_wheel
+from tests.support.system import need_namespaces
 from tests.support.training import LSTM
 from tfenv import cache
 from tfenv.deployer.inventory import read_inventory, total_size
@@ -186,6 +187,37 @@ def test_fixes_keep_the_binding_and_a_plan_says_what_it_replaces(small, no_gpu):
     assert finding["fix"].endswith(" --binding tensorflowsharp --gpu")
     (finding,) = tfenv("deploy", small, "--dry-run", "--json", env=no_gpu).json["findings"]
     assert (finding["severity"], finding["title"]) == ("warning", "this replaces libtensorflow 1.15.5 (cpu)")
+
+
+def test_a_read_only_deployment_is_up_to_date(small, tmp_path, no_gpu):
+    need_namespaces()
+    folder = linked_copy(small, tmp_path / "tf")
+    read_only = ["unshare", "-Urm", "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', folder]
+    flags = ["deploy", folder, "--binding", "tensorflowsharp"]
+    assert "nothing to do" in tfenv(*flags, env=no_gpu, prefix=read_only).stdout
+    assert "already holds this" in tfenv(*flags, "--dry-run", env=no_gpu, prefix=read_only).stdout
+    assert tfenv(*flags, "--slim", "--json", env=no_gpu, prefix=read_only, status=4).codes == ["disk-error"]
+
+
+def test_a_deploy_says_that_it_restored_the_loader(small, tmp_path, no_gpu):
+    folder = linked_copy(small, tmp_path / "tf")
+    rewrite(folder / "dotnet/TfEnv.cs", b"edited")
+    assert tfenv("deploy", folder, "--binding", "tensorflowsharp", "--json", env=no_gpu).codes == ["loader-rewritten"]
+    assert (folder / "dotnet/TfEnv.cs").read_bytes() == (small / "dotnet/TfEnv.cs").read_bytes()
+
+
+def test_a_failed_check_names_files_that_were_added(oldest, tmp_path):
+    folder = linked_copy(oldest, tmp_path / "tf")
+    (root_of(folder) / "lib/python3.7/numpy.py").write_text("raise ImportError('mine')")
+    (finding,) = tfenv("check", folder, "--full", "--json", status=1).json["findings"]
+    assert finding["evidence"][0] == "added: lib/python3.7/numpy.py"
+    assert "--rebuild" in finding["fix"]
+
+
+def test_doctor_has_no_advice_for_a_python_that_the_app_does_not_use(small, no_gpu):
+    env = no_gpu | {"VIRTUAL_ENV": sys.prefix}
+    assert "tensorflow-missing" not in tfenv("doctor", "--quick", "--json", cwd=small.parent, env=env).codes
+    assert "tensorflow-missing" in tfenv("doctor", "--quick", "--json", cwd=small / "dotnet", env=env).codes
 
 
 def test_a_dry_run_changes_nothing(tmp_path, no_gpu):

@@ -40,6 +40,15 @@ def test_one_failure_ends_loops_and_children_at_any_depth(first):
     assert process.run([sys.executable, "-c", "pass"], timeout=60).ok  # later work is not stopped
 
 
+def test_ctrl_c_is_the_cause_even_if_a_child_died_of_it_first():
+    def interrupted():
+        time.sleep(0.4)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        together(interrupted, fail)
+
+
 def test_a_failure_leaves_unrelated_work_alone():
     other = in_background(lambda: process.run([sys.executable, "-c", "import time; time.sleep(1)"], timeout=60))
     with pytest.raises(ValueError, match="the cause"):

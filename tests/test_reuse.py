@@ -138,7 +138,7 @@ class TestDeploys:
         first, second = deploy("first"), deploy("second")
         assert "Verifying" in first.stderr and "verification-reused" not in first.codes
         assert "Verifying" not in second.stderr and "verification-reused" in second.codes
-        assert "Taking the packages chosen at" in second.stderr and "Recording" not in second.stderr
+        assert "Taking the packages chosen at" in second.stderr and "from an earlier build" in second.stderr
         (runtime,) = manifest_of(tmp_path / "second")["runtimes"]
         assert (runtime["verified"], runtime["verification"][:26]) == ("computed", "An identical copy computed")
         assert read_inventory(root_of(tmp_path / "first")) == read_inventory(root_of(tmp_path / "second"))

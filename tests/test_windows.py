@@ -122,5 +122,7 @@ def test_deploying_from_inside_wine(wine, tmp_path):
     mirror_lock(json.loads((tmp_path / "a.lock").read_text()), tmp_path / "mirror")
     sources = ["--channel", windows_path(tmp_path / "mirror"), "--find-links", windows_path(tmp_path / "mirror/wheels")]
     env = {"TFENV_TF_CACHE": windows_path(tmp_path / "cache"), "PIP_NO_INDEX": "1"}
-    result = wine.tfenv("deploy", "--lock", "a.lock", *sources, "--json", cwd=tmp_path, env=env)
-    assert result.json["runtimes"][0]["verified"] == "computed"
+    for folder in ("built", "copied"):
+        result = wine.tfenv("deploy", folder, "--lock", "a.lock", *sources, "--json", cwd=tmp_path, env=env)
+        assert result.json["runtimes"][0]["verified"] == "computed"
+        assert ("from an earlier build" in result.stderr) == (folder == "copied")

@@ -13,7 +13,18 @@ from typing import Any
 from tfenv.files import digest_of, sha256_of, write_atomic
 
 # Only these are ever measured or removed, because TFENV_TF_CACHE may name a folder that holds other things.
-PARTS = ("wheels", "conda", "downloads", "files", "builds", "bytecode", "choices", "proofs", "fetched", "scratch")
+PARTS = {
+    "wheels": "Python packages",
+    "conda": "Python itself and old CUDA",
+    "downloads": "archives and NuGet packages",
+    "files": "the rest of the runtimes that were built",
+    "builds": "which files each of those has",
+    "bytecode": "which sources have been compiled",
+    "choices": "recent choices of packages",
+    "proofs": "recorded verifications",
+    "fetched": "which packages have been downloaded",
+    "scratch": "work in progress",
+}
 _TAG = "CACHEDIR.TAG"
 
 

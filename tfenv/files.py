@@ -91,11 +91,11 @@ def to_record(kind: type[T], data: object, path: Path, what: str, fix: str, sche
         raise damaged(path, what, f"{problem}.", fix) from problem
 
 
-def write_atomic(path: Path, text: str, scratch: Path | None = None) -> None:
-    """Readers see the old text or the new, whatever interrupts. An unchanged file is left alone."""
+def write_atomic(path: Path, text: str, scratch: Path | None = None) -> bool:
+    """Readers see the old text or the new, whatever interrupts. False for an unchanged file, which is left alone."""
     data = text.encode("utf-8", "surrogateescape")
     if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
-        return
+        return False
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = (scratch or path.parent) / f".{path.name}.{os.getpid()}.tmp"
     try:
@@ -106,6 +106,7 @@ def write_atomic(path: Path, text: str, scratch: Path | None = None) -> None:
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+    return True
 
 
 def to_json(data: object) -> str:

@@ -22,7 +22,8 @@ class _Group:
         self.hooks: set[Callable[[], object]] = set()
 
     def fail(self, problem: BaseException) -> None:
-        self.failure = self.failure or problem
+        # Ctrl-C reaches the children too, and a thread may see its child die of it first.
+        self.failure = problem if isinstance(problem, KeyboardInterrupt) else self.failure or problem
         for hook in list(self.hooks):
             hook()
 

@@ -160,6 +160,7 @@ def test_the_findings_page_is_current_and_has_every_code():
         "runtime/selection.py",
         "runtime/manifest.py",
         "deployer/verify.py",
+        "deployer/verdict.py",
     ]
     modules = [
         *(REPOSITORY / "tfenv" / "diagnosis").rglob("*.py"),

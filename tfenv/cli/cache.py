@@ -7,7 +7,7 @@ from tfenv.wording import size
 
 @click.group("cache")
 def command() -> None:
-    """Show or empty the download cache (TFENV_TF_CACHE).
+    """Show or empty the cache (TFENV_TF_CACHE): downloads, built runtimes and recorded verifications.
 
     \b
     Example:
@@ -28,7 +28,7 @@ def info(as_json: bool) -> None:
     if as_json:
         print_json({"path": str(cache.cache_dir()), "size_bytes": sum(parts.values()), "parts": parts})
     else:
-        held = [(name, size(count)) for name, count in parts.items() if count]
+        held = [(name, f"{size(count)}  {cache.PARTS[name]}") for name, count in parts.items() if count]
         print_rows([("cache", str(cache.cache_dir())), *held, ("total", size(sum(parts.values())))])
 
 

@@ -27,7 +27,7 @@ from tfenv.wording import size
 @click.option(
     "--upgrade", is_flag=True, help="Move to the newest versions that fit, instead of keeping the present ones."
 )
-@click.option("--rebuild", is_flag=True, help="Build again even if nothing seems to have changed.")
+@click.option("--rebuild", is_flag=True, help="Build and verify again, reusing neither from the folder or the cache.")
 @click.option("--slim", is_flag=True, help="Drop what running a model never touches.")
 @click.option("--no-verify", is_flag=True, help="Switch without running the new runtime.")
 @click.option("--no-keep-previous", is_flag=True, help="Keep nothing to roll back to.")
@@ -81,6 +81,8 @@ def command(directory: str | None, lock_file: str | None, bundle: str | None, as
     elif not flags["dry_run"]:
         print_findings(finding for finding in result.findings if finding not in progress.shown)
         _print_result(result)
+    elif not result.changed:
+        say(f"{result.directory} already holds this. A deploy would only check its files, and repair any damage.")
 
 
 def _check_flags(lock_file: str | None, bundle: str | None, flags: dict[str, Any]) -> None:

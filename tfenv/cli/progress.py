@@ -32,12 +32,12 @@ class Printer(Progress):
             for reason in locked.build.reasons:
                 say(f"  - {reason}", err)
         files = {file.sha256: file.size or 0 for locked in lock.runtimes for file in locked.files}
-        cached = (
-            f" ({size(sum(files.values()))} in all; the rest is cached)"
-            if size(download_bytes) != size(sum(files.values()))
-            else ""
-        )
-        say(f"Download: {size(download_bytes)} in {len(files)} file{'s' * (len(files) > 1)}{cached}", err)
+        whole = f"{size(sum(files.values()))} in {len(files)} file{'s' * (len(files) > 1)}"
+        if not download_bytes and any(files.values()):
+            whole = f"0 MB (the cache has all {whole})"
+        elif size(download_bytes) != size(sum(files.values())):
+            whole = f"{size(download_bytes)} of {whole}; the rest is cached"
+        say(f"Download: {whole}", err)
         print_findings(findings)
         self.shown = findings
 

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tfenv.deployer.bytecode import Compiler
@@ -55,10 +56,11 @@ def build_runtime(lock: Lock, locked: LockedRuntime, root: Path, options: Deploy
     """`stage` is an unused folder in the cache's scratch space, which must last until `keep` has run."""
     store, key, keep = Store(), [locked.digest, lock.slim], None
     root.mkdir(parents=True)
-    options.progress.step(f"Installing {locked.build.label}")
-    if restored := None if options.rebuild else store.restore(key, root):
+    announce = partial(options.progress.step, f"Installing {locked.build.label} from an earlier build in the cache")
+    if restored := None if options.rebuild else store.restore(key, root, announce):
         outcome, inventory = restored
     else:
+        options.progress.step(f"Installing {locked.build.label}")
         staging, build = Staging(stage), locked.build
         python = root / python_executable(build)
         compiler = Compiler(python, build, options.network, staging.hashes) if build.kind is Kind.PYTHON else None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from tfenv import __version__
-from tfenv.deployer.inventory import INVENTORY, own_files, read_inventory, walk
+from tfenv.deployer.inventory import INVENTORY, added_files, read_inventory, walk
 from tfenv.deployer.lockfile import Lock
 from tfenv.dotnet.loader import loader_files
 from tfenv.errors import Exit, TfenvError, bad_input, disk_errors
@@ -51,13 +51,15 @@ def existing_manifest(folder: Path) -> Manifest | None:
 def turn(folder: Path, waiting: Callable[[str], None]) -> Iterator[bool]:
     """Deploys to one folder take turns; gives whether this one had to wait. The lock goes with the process."""
     (folder / OWNED).mkdir(parents=True, exist_ok=True)
-    with (folder / STATE / "turn").open("a") if os.name != "nt" else contextlib.nullcontext() as file:
+    path = folder / STATE / "turn"
+    mode = "r" if os.path.exists(path) and not os.access(path, os.W_OK) else "a"  # read-only, with nothing to do
+    with path.open(mode) if os.name != "nt" else contextlib.nullcontext() as file:
         if file and _lock_at_once(file):
             yield False
             return
     from filelock import FileLock, Timeout
 
-    lock, waited = FileLock(folder / STATE / "turn"), False
+    lock, waited = FileLock(path), False
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -99,15 +101,16 @@ def lock_of(folder: Path, runtimes: tuple[Runtime, ...]) -> Lock:
     return replace(locks[0], env=runtimes[0].env, runtimes=tuple(lock.runtimes[0] for lock in locks))
 
 
-def switch(folder: Path, manifest: Manifest, lock: Lock | None) -> None:
-    """Replacing the manifest is the one step that switches."""
-    for name, text in loader_files().items():
-        write_atomic(folder / "dotnet" / name, text, folder / STATE)
+def switch(folder: Path, manifest: Manifest, lock: Lock | None) -> list[Path]:
+    """Replacing the manifest is the one step that switches. Returns the loader's files that it had to write."""
+    loader = {folder / "dotnet" / name: text for name, text in loader_files().items()}
+    written = [path for path, text in loader.items() if write_atomic(path, text, folder / STATE)]
     if not os.path.lexists(folder / ".gitignore"):
         write_atomic(folder / ".gitignore", f"*\n!{LOCK}\n", folder / STATE)
     write_atomic(folder / MANIFEST, to_json(dump(manifest)), folder / STATE)
     if lock:
         write_atomic(folder / LOCK, to_json(dump(lock)), folder / STATE)
+    return written
 
 
 def new_manifest(runtimes: tuple[Runtime, ...], previous: tuple[Runtime, ...]) -> Manifest:
@@ -164,9 +167,8 @@ def _remove(root: Path) -> list[str]:
     if root.is_symlink() or not root.is_dir():
         return []
     inventory = read_inventory(root)
-    ours = {*own_files(inventory or {}), INVENTORY, IN_USE}
     files = dict(walk(root))
-    strangers = [name for name in files if inventory and name not in ours and "__pycache__/" not in name]
+    strangers = added_files(files, inventory) if inventory else []
     if not strangers:
         shutil.rmtree(root)
         return []

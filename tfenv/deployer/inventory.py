@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfenv.files import MB, sha256_of
 from tfenv.parallel import each_file
-from tfenv.runtime.manifest import STATE, is_inside
+from tfenv.runtime.manifest import IN_USE, STATE, is_inside
 
 INVENTORY = f"{STATE}/files.json"
 _LIMIT = 256 * MB
@@ -71,6 +71,12 @@ def read_inventory(root: Path) -> Inventory | None:
 
 def own_files(inventory: Inventory) -> list[str]:
     return [name for name in inventory if is_inside(name)]
+
+
+def added_files(names: Iterable[str], inventory: Inventory) -> list[str]:
+    """Of a runtime's files, those that neither tfenv nor Python's own caching put there."""
+    ours = {*own_files(inventory), INVENTORY, IN_USE}
+    return [name for name in names if name not in ours and "__pycache__/" not in name]
 
 
 def total_size(*inventories: Inventory) -> int:

@@ -6,6 +6,7 @@ which libraries a process has loaded.
 
 import os
 import re
+import sys
 import time
 from pathlib import Path
 
@@ -23,7 +24,7 @@ class Proof:
         """`contents` holds the hash of every file, taken just now."""
         self._root, self._key = root, None
         boot = read_optional("/proc/sys/kernel/random/boot_id")
-        if boot and not runtime.requires.gpu:
+        if sys.platform == "linux" and boot and not runtime.requires.gpu:
             self._key = [
                 digest_of(contents),
                 dump([runtime.load, runtime.env, system]),

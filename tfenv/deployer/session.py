@@ -17,7 +17,7 @@ from tfenv.deployer.register import register
 from tfenv.deployer.soundness import changed_files, untouched
 from tfenv.errors import Exit, TfenvError, bad_input, disk_full
 from tfenv.files import read_optional
-from tfenv.findings import Finding, error, warning
+from tfenv.findings import Finding, error, info, warning
 from tfenv.host.model import Host
 from tfenv.host.system import probe_system
 from tfenv.parallel import in_background
@@ -116,7 +116,9 @@ class Session:
         changed = before is None or before.runtimes != runtimes
         if changed:
             self.options.progress.step("Switching to the new deployment")
-        folders.switch(self.folder, manifest, lock)
+        if (written := folders.switch(self.folder, manifest, lock)) and not changed:
+            cause = "It was missing, edited or from another tfenv. Each deploy replaces the files in that folder."
+            self.findings += [info("loader-rewritten", f"{path} was written again", cause) for path in written]
         try:
             self.findings += folders.sweep(self.folder, manifest)
         except OSError as problem:

@@ -25,6 +25,8 @@ _SECTION = struct.Struct("<IIQQQQIIQQ")
 def slim(root: Path, site: Path, binaries: list[Path]) -> list[str]:
     """Returns a line for each kind of thing that was dropped."""
     dropped: dict[str, int] = {}
+    if (root / "lib/terminfo").is_symlink():  # to a folder that goes
+        (root / "lib/terminfo").unlink()
     for base, table in ((root, _IN_RUNTIME), (site, _IN_SITE)):
         for what, patterns in table.items():
             for path in [path for pattern in patterns for path in base.glob(pattern)]:
@@ -36,7 +38,6 @@ def slim(root: Path, site: Path, binaries: list[Path]) -> list[str]:
     dropped["symbol tables"] = sum(
         strip(path) for path in {*binaries, *large} if "nvidia" not in path.parts and not path.name.startswith("libcu")
     )
-    (root / "lib" / "terminfo").unlink(missing_ok=True) if (root / "lib" / "terminfo").is_symlink() else None
     return [f"{what}: {size(count)}" for what, count in dropped.items() if count]
 
 

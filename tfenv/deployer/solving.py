@@ -27,7 +27,7 @@ _CHOICE_LASTS = 24 * 3600
 
 def choose_files(build: Build, target: Target, options: DeployOptions, recent: bool) -> LockedRuntime:
     network = options.network
-    sources = redact(json.dumps(dump([python_index(network), conda_channel(network), network]), default=str))
+    sources = redact(json.dumps(dump([python_index(network), conda_channel(network), network.offline])))
     key = [dump(replace(build, reasons=())), target.glibc, sources]
     # Archives and NuGet packages have no published hash and come from sources that the key does not cover.
     recent = recent and build.source in (Source.WHEEL, Source.CONDA) and not build.packages.repositories

@@ -4,6 +4,7 @@ The folder's record of a runtime holds the inode of its root, and a time at whic
 to a file sets the inode's change time, which no program can set back, so only later files need hashing.
 """
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -28,7 +29,8 @@ def _sound_at(folder: Path, runtime: Runtime) -> int:
 
 def _now(folder: Path) -> int:
     """By the file system's own clock, which may not be this machine's."""
-    os.utime(folder / OWNED)
+    with contextlib.suppress(OSError):  # in a read-only folder the time is an earlier one, and is not recorded
+        os.utime(folder / OWNED)
     return (folder / OWNED).stat().st_mtime_ns
 
 
@@ -69,8 +71,9 @@ def changed_files(folder: Path, runtime: Runtime) -> list[str]:
 def mark_sound(folder: Path, runtime: Runtime, when: int | None = None) -> None:
     """For a runtime whose files have just been hashed."""
     record, when = _record(folder, runtime), when or _now(folder)
-    record.write_text(f"{(folder / runtime.path).stat().st_ino} {when}")
-    os.utime(record, ns=(when, when))  # for find, which compares with a file's time
+    with contextlib.suppress(OSError):  # it only saves time
+        record.write_text(f"{(folder / runtime.path).stat().st_ino} {when}")
+        os.utime(record, ns=(when, when))  # for find, which compares with a file's time
 
 
 def mark_doubtful(folder: Path, runtime: Runtime) -> None:

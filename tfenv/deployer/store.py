@@ -6,7 +6,7 @@ Each file is stored once, under its SHA-256. Most are links to what uv and rattl
 import contextlib
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,11 +46,14 @@ class Store:
             os.unlink(self._files + digest)
         return False
 
-    def restore(self, key: object, root: Path) -> tuple[Outcome, Inventory] | None:
+    def restore(
+        self, key: object, root: Path, starting: Callable[[], None] = lambda: None
+    ) -> tuple[Outcome, Inventory] | None:
         """Fills an empty `root`, hashing every file. If one differs, `root` is emptied again."""
         record = cache.recall("builds", key)
         if record is None:
             return None
+        starting()
         base, inventory, executable = f"{root}/", record["files"], set(record["executable"])
         for name in record["folders"]:
             os.mkdir(base + name)

@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,34 +15,26 @@ from tfenv.deployer.build import layout
 from tfenv.deployer.embedder import EMBEDDER
 from tfenv.deployer.folder import read_runtime_lock
 from tfenv.deployer.proofs import Proof
+from tfenv.deployer.verdict import Run, failed, is_cuda, judge, with_added_files
 from tfenv.deployer.wiring import unreachable, xla_tools
 from tfenv.errors import Exit, TfenvError
-from tfenv.findings import Finding, Severity, error, info
+from tfenv.findings import Finding, Severity, info
 from tfenv.host.model import Host
 from tfenv.host.requirements import describe_needs, system_problem
-from tfenv.profiles import catalog
-from tfenv.profiles.model import Kind, Source
+from tfenv.profiles.model import Kind
 from tfenv.records import dump
 from tfenv.resolver.plan import Build
 from tfenv.runtime.activation import applied, settings
 from tfenv.runtime.manifest import Runtime, Verified
 from tfenv.runtime.selection import device_problem, hide_unfit, missing_libraries
-from tfenv.versions import numbers
-from tfenv.wording import command, listing, redact
+from tfenv.wording import command, listing
 
-KNOWN_ANSWERS = {"matmul": [7, 10, 15, 22], "convolution": [27, 37, 57, 67], "gradient": [17502]}
 _WORK = {
     Kind.PYTHON: "a matmul, a convolution and the gradient 17502",
     Kind.LIBTENSORFLOW: "an eager matmul and the gradient 17502",
 }
 _SCRIPT = Path(__file__).parent / "payload" / "prove.py"
 _HIDE_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "DML_VISIBLE_DEVICES": "-1"}
-
-
-@dataclass(frozen=True)
-class _Run:
-    facts: dict[str, Any]
-    outcome: process.Outcome
 
 
 def verify(
@@ -67,8 +59,8 @@ def verify(
     use_gpu = bool(needs.gpu) and not absent
     visible = hide_unfit(runtime, machine())[1] if use_gpu else None
     run = _run(folder, root, runtime, {"use_gpu": use_gpu, "symbols": build.symbols, "open": opened}, visible)
-    if failure := _judge(run, runtime, root, use_gpu):
-        raise TfenvError(failure, Exit.PROBLEM)
+    if failure := judge(run, runtime, root, use_gpu):
+        raise TfenvError(with_added_files(failure, folder, runtime), Exit.PROBLEM)
     _check_ptxas(root, runtime, build)
     if proof:
         proof.record(run.facts["mapped"])
@@ -100,13 +92,6 @@ def verified_before(folder: Path, runtime: Runtime, when: str) -> tuple[Runtime,
     return replace(runtime, verified=Verified.COMPUTED, verification=words), [note]
 
 
-def _failed(
-    runtime: Runtime, code: str, title: str, cause: str, fix: str = "", evidence: list[str] | None = None
-) -> Finding:
-    fix = fix or "Try another --tensorflow, or leave out packages given with --with and -r, to see which is at fault."
-    return error(code, f"{runtime.label} {title}", redact(cause), fix, map(redact, evidence or ()))
-
-
 def _check_wiring(root: Path, runtime: Runtime, build: Build) -> list[str]:
     """Follows TensorFlow's search by hand, since with no driver it tries nothing. Returns the libraries to load."""
     if not build.cuda:
@@ -117,7 +102,7 @@ def _check_wiring(root: Path, runtime: Runtime, build: Build) -> list[str]:
     missing += [name for name in ("bin/ptxas*", "nvvm/libdevice/libdevice.10.bc") if not any(tools.glob(name))]
     if missing:
         cause = f"It would not find {listing(missing)}, and would fall back to the CPU."
-        raise TfenvError(_failed(runtime, "cuda-library-missing", "lacks CUDA libraries", cause), Exit.PROBLEM)
+        raise TfenvError(failed(runtime, "cuda-library-missing", "lacks CUDA libraries", cause), Exit.PROBLEM)
     if runtime.load.dll_directories:
         return [
             str(path)
@@ -125,12 +110,8 @@ def _check_wiring(root: Path, runtime: Runtime, build: Build) -> list[str]:
             for name in build.cuda.libraries
             for path in (root / folder).glob(name)
         ]
-    paths = [root / path for path in (*runtime.load.preload, *runtime.load.guarded) if _is_cuda(path)]
+    paths = [root / path for path in (*runtime.load.preload, *runtime.load.guarded) if is_cuda(path)]
     return [str(path) for path in paths if "libcuda.so.1" not in read_binary(path).needed]
-
-
-def _is_cuda(path: str) -> bool:
-    return os.path.basename(path).startswith(tuple(catalog.table("cuda")["wired"]))
 
 
 def _check_ptxas(root: Path, runtime: Runtime, build: Build) -> None:
@@ -138,12 +119,12 @@ def _check_ptxas(root: Path, runtime: Runtime, build: Build) -> None:
     for ptxas in tools.glob("bin/ptxas*") if tools else ():
         if not (outcome := process.run([ptxas, "--version"], timeout=60)).ok:
             raise TfenvError(
-                _failed(runtime, "ptxas-broken", "cannot run its ptxas", f"It {outcome.ending}.", "", outcome.tail()),
+                failed(runtime, "ptxas-broken", "cannot run its ptxas", f"It {outcome.ending}.", "", outcome.tail()),
                 Exit.PROBLEM,
             )
 
 
-def _run(folder: Path, root: Path, runtime: Runtime, job: dict[str, Any], visible: str | None) -> _Run:
+def _run(folder: Path, root: Path, runtime: Runtime, job: dict[str, Any], visible: str | None) -> Run:
     base = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     env = applied(base, settings(folder, runtime, base, visible)) | ({} if job["use_gpu"] else _HIDE_GPUS)
     program: list[str | Path] = [*process.python_script(_SCRIPT)]
@@ -161,89 +142,9 @@ def _run(folder: Path, root: Path, runtime: Runtime, job: dict[str, Any], visibl
         if line.startswith("tfenv:"):
             with contextlib.suppress(ValueError):
                 facts |= json.loads(line[6:])
-    return _Run(facts, outcome)
+    return Run(facts, outcome)
 
 
 def _time_limit() -> float:
     text = os.environ.get("TFENV_TF_VERIFY_TIMEOUT", "")
     return int(text) if text.isascii() and text.isdigit() and len(text) < 7 else 900  # a first JIT can take minutes
-
-
-def _judge(run: _Run, runtime: Runtime, root: Path, use_gpu: bool) -> Finding | None:
-    facts, log = run.facts, run.outcome.tail()
-    if missing := facts.get("missing_symbols"):
-        cause = f"It does not export {listing(missing)}."
-        return _failed(
-            runtime,
-            "symbols-missing",
-            "lacks calls that the binding makes",
-            cause,
-            "Leave --tensorflow and --source to --binding.",
-        )
-    if not facts.get("done"):
-        return _unfinished(run, runtime, use_gpu)
-    # SciSharp and AMD number their patches themselves.
-    digits = 2 if runtime.source is Source.NUGET or runtime.profile in ("rocm", "directml") else 3
-    if (*numbers(facts["version"]), 0, 0)[:digits] != (*numbers(runtime.tensorflow), 0, 0)[:digits]:
-        return _failed(
-            runtime,
-            "wrong-version",
-            "is another version",
-            f"It reports {facts['version']}.",
-            "Check what your mirror serves.",
-        )
-    if use_gpu and not facts["gpus"]:
-        cause = "The machine has a GPU that should suit it, and TensorFlow would silently use the CPU."
-        return _failed(
-            runtime,
-            "gpu-not-listed",
-            "lists no GPU",
-            cause,
-            "Check the driver:  tfenv detect\nOr deploy with --cpu.",
-            log,
-        )
-    for answers in facts["answers"]:
-        for name, values in answers.items():
-            if not all(abs(got - want) <= want * 1e-5 for got, want in zip(values, KNOWN_ANSWERS[name], strict=True)):
-                return _failed(
-                    runtime,
-                    "wrong-answer",
-                    "computes wrong answers",
-                    f"The {name} gave {values}, not {KNOWN_ANSWERS[name]}.",
-                )
-    real = os.path.realpath(root)
-    if strangers := [
-        path
-        for path in facts["mapped"]
-        if runtime.requires.gpu and _is_cuda(path) and not Path(path).is_relative_to(real)
-    ]:
-        fix = "Check LD_PRELOAD and /etc/ld.so.preload."
-        return _failed(
-            runtime, "host-cuda-used", "loads the machine's CUDA libraries", f"It loaded {listing(strangers)}.", fix
-        )
-    return None
-
-
-def _unfinished(run: _Run, runtime: Runtime, use_gpu: bool) -> Finding:
-    stage, said = run.facts["stage"], " ".join(run.facts.get("error", "").split())
-    cause = f"While {stage}: " + (
-        (said if len(said) < 600 else f"{said[:250]} ... {said[-350:]}") or f"the process {run.outcome.ending}."
-    )
-    if use_gpu and stage in ("listing devices", "computing"):
-        fix = (
-            "Check that the driver works (nvidia-smi) and that the GPU has free memory.\nTo deploy without this "
-            "GPU, hide it:  CUDA_VISIBLE_DEVICES=-1"
-        )
-        return _failed(
-            runtime, "gpu-cannot-compute", "finds the GPU but cannot compute on it", cause, fix, run.outcome.tail()
-        )
-    everything = said + run.outcome.stderr
-    if "CXXABI_" in everything or "GLIBCXX_" in everything or "libstdc++.so.6: cannot open" in everything:
-        fix = (
-            "Install or update libstdc++ (apt-get install libstdc++6), or choose an older --tensorflow or "
-            "another --source."
-        )
-        return _failed(
-            runtime, "libstdcxx-too-old", "needs a newer libstdc++ than the system has", cause, fix, run.outcome.tail()
-        )
-    return _failed(runtime, "verification-failed", "does not work", cause, "", run.outcome.tail())
