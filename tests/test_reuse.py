@@ -4,7 +4,10 @@ import errno
 import hashlib
 import os
 import shutil
+import sys
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +16,7 @@ from tests.support.cli import manifest_of, rewrite, root_of, run, tfenv
 from tests.support.system import need_namespaces
 from tfenv import cache
 from tfenv.deployer import solving
+from tfenv.deployer.bytecode import Compiler
 from tfenv.deployer.copying import Staging, copy_file
 from tfenv.deployer.inventory import compare, read_inventory, take_inventory
 from tfenv.deployer.lockfile import LockedRuntime
@@ -21,6 +25,7 @@ from tfenv.deployer.session import Session
 from tfenv.deployer.soundness import untouched
 from tfenv.deployer.store import Outcome, Store
 from tfenv.files import MB
+from tfenv.parallel import in_background
 from tfenv.runtime.manifest import Recipe
 
 SMALL = ["--cpu", "--binding", "tensorflowsharp"]
@@ -193,6 +198,33 @@ class TestDeploys:
         (fault,) = session().changed_files(runtime)
         assert fault.endswith(f"tensorflow/{name} " + ("has changed" if harm == "edit" else "is missing"))
         path.write_bytes(content)
+
+
+def test_bytecode_appears_only_when_it_is_whole(own_cache, tmp_path):
+    """The Python that compiles is the one whose library is being compiled."""
+    root, here = tmp_path / "root", f"{sys.version_info.major}.{sys.version_info.minor}"
+    root.mkdir()
+    for number in range(100):
+        (root / f"m{number}.py").write_text(f"text = {str(number) * 100_000!r}")
+    build = replace(api.resolve(api.Request(profiles=["cpu"])).runtimes[0], wheel_python=here)
+    for origin in ("compiled", "stored"):
+        compiler, seen, done = Compiler(Path(sys.executable), build, api.Network(), {}), set(), []
+
+        def watch(seen=seen, done=done):
+            while not done:
+                seen.update(path.stat().st_size for path in root.glob("__pycache__/*.pyc"))
+
+        watched = in_background(watch)
+        try:
+            compiler.add(root)
+        finally:
+            done.append(True)
+        watched()
+        inventory = take_inventory(root, {})
+        assert len(inventory) == 200 and min(seen, default=100_000) >= 100_000, origin
+        Store().keep("key", root, OUTCOME, inventory, {})
+        compiler.remember(inventory)
+        shutil.rmtree(root / "__pycache__")
 
 
 def test_a_choice_is_reused_only_while_it_is_safe(own_cache, monkeypatch):

@@ -47,9 +47,14 @@ class Compiler:
             target, content = self._target(path), self._known.get(digest)
             with contextlib.suppress(FileExistsError):
                 os.mkdir(os.path.dirname(target))
-            if content is None or (content and not store.copy_out(content, target)):
-                with contextlib.suppress(FileNotFoundError):  # of the source as it was before, or a damaged copy
-                    os.unlink(target)
+            draft = target + ".new"  # as in payload/compile.py, nobody may see half a file
+            if content and store.copy_out(content, draft):
+                os.replace(draft, target)
+                continue
+            for stale in (draft, target):  # a damaged copy, or the bytecode of the source as it was before
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(stale)
+            if content != "":
                 jobs.append((path, target, found[path], self._target(f"{shipped}/{found[path]}") if shipped else ""))
         if jobs:
             with self._interpreter() as python:

@@ -35,8 +35,10 @@ def main() -> None:
             code = shipped_code(shipped, source) or marshal.dumps(compile(source, name, "exec", dont_inherit=True))
         except (SyntaxError, ValueError, RecursionError, MemoryError):  # packages ship templates and Python 2 files
             continue
-        with open(target, "wb") as output:
+        # Another compiler may be starting on this very Python, and must not import half a file.
+        with open(target + ".new", "wb") as output:
             output.write(MAGIC_NUMBER + UNCHECKED_BY_HASH + source_hash(source) + code)
+        os.replace(target + ".new", target)
 
 
 if __name__ == "__main__":
