@@ -195,11 +195,15 @@ def test_elf_files_read_as_pyelftools_reads_them():
             assert read.offers_versions == {row.name for row in offers}
 
 
-@given(st.lists(st.tuples(st.integers(0, 0x10250), st.integers(0, 255)), max_size=8))
+ELF = embedder.program("linux-x64", "/lib/ld.so", ["liba.so"], "main")
+IN_ELF = st.integers(0, 0x1FF) | st.integers(0x10000, len(ELF) - 1)  # its headers and its tables
+
+
+@given(st.lists(st.tuples(IN_ELF, st.integers(0, 255)), max_size=8))
 def test_a_damaged_elf_file_gives_an_answer(folder, changes):
-    image = bytearray(embedder.program("linux-x64", "/lib/ld.so", ["liba.so"], "main"))
+    image = bytearray(ELF)
     for place, value in changes:
-        image[place if place > 0x10000 else place % 0x200] = value
+        image[place] = value
     (folder / "b").write_bytes(image)
     read = read_binary(folder / "b")
     assert changes or (read.needed, read.interpreter) == (("liba.so",), "/lib/ld.so")
