@@ -1,8 +1,9 @@
-"""Small pieces of text that messages share: commands to paste, sizes, lists, and text without credentials."""
+"""Small pieces of text that messages share: commands to paste, sizes, times, lists, and text without credentials."""
 
 import os
 import re
 import shlex
+import time
 from collections.abc import Iterable
 
 _USER_INFO = re.compile(r"(?<=://)[^/\s]{1,2048}@")
@@ -37,6 +38,10 @@ def size(count: int) -> str:
     return (
         f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 0.1 if count else 0):.{int(count < 1e7)}f} MB"
     )
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
 
 
 def listing(words: Iterable[str], last: str = "and") -> str:

@@ -27,7 +27,7 @@ from tfenv.wording import size
 @click.option(
     "--upgrade", is_flag=True, help="Move to the newest versions that fit, instead of keeping the present ones."
 )
-@click.option("--rebuild", is_flag=True, help="Build and verify again, reusing neither from the folder or the cache.")
+@click.option("--rebuild", is_flag=True, help="Build and verify again, with no reuse of an earlier build or result.")
 @click.option("--slim", is_flag=True, help="Drop what running a model never touches.")
 @click.option("--no-verify", is_flag=True, help="Switch without running the new runtime.")
 @click.option("--no-keep-previous", is_flag=True, help="Keep nothing to roll back to.")

@@ -15,6 +15,7 @@ from tfenv.files import digest_of, read_optional
 from tfenv.host.model import Host
 from tfenv.records import dump
 from tfenv.runtime.manifest import Runtime
+from tfenv.wording import moment
 
 _SET_BY_SHELLS = ("PWD", "OLDPWD", "SHLVL", "_")
 
@@ -51,7 +52,7 @@ class Proof:
                 "/etc/ld.so.preload",
                 *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")),
             ]
-            when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
+            when = moment(time.time())
             cache.remember("proofs", self._key, {"time": when, "system": {path: _state(path) for path in paths}})
 
 

@@ -20,7 +20,7 @@ from tfenv.resolver.plan import Build
 from tfenv.sources.model import LockedFile
 from tfenv.sources.network import conda_channel, python_index
 from tfenv.versions import minor, numbers
-from tfenv.wording import redact
+from tfenv.wording import moment, redact
 
 _CHOICE_LASTS = 24 * 3600
 
@@ -33,7 +33,7 @@ def choose_files(build: Build, target: Target, options: DeployOptions, recent: b
     recent = recent and build.source in (Source.WHEEL, Source.CONDA) and not build.packages.repositories
     record = cache.recall("choices", key) if recent else None
     if record and 0 <= time.time() - record["time"] < _CHOICE_LASTS:
-        when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(record["time"]))
+        when = moment(record["time"])
         options.progress.step(f"Taking the packages chosen at {when} (--upgrade chooses afresh)")
         return load(LockedRuntime, record["runtime"])
     options.progress.step(f"Choosing the packages for {build.label}")
