@@ -60,7 +60,7 @@ def log_rows(book: rulebook.Book) -> Iterator[str]:
 
 def page() -> str:
     lines = [INTRODUCTION]
-    for section, codes in catalog.table("codes", Path(tfenv.diagnosis.__file__).parent).items():
+    for section, codes in catalog.table("codes", Path(tfenv.__file__).parent).items():
         lines += [f"## {SECTIONS[section]}", "", "| Code | Meaning | Cure |", "|---|---|---|"]
         lines += [*(f"| `{code}` | {meaning} | {cure} |" for code, (meaning, cure) in codes.items()), ""]
     for name, book in rulebook.books().items():

@@ -9,12 +9,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from tfenv.deployer.bundle import pack as pack
-    from tfenv.deployer.bundle import unpack as unpack
-    from tfenv.deployer.flow import deploy as deploy
-    from tfenv.deployer.folder import rollback as rollback
-    from tfenv.deployer.lockfile import Lock as Lock
-    from tfenv.deployer.locking import lock as lock
+    from tfenv.deployer.deploy import deploy as deploy
     from tfenv.deployer.options import DeployOptions as DeployOptions
     from tfenv.deployer.session import DeployResult as DeployResult
     from tfenv.diagnosis.report import DoctorReport as DoctorReport
@@ -27,13 +22,18 @@ if TYPE_CHECKING:
     from tfenv.host.model import Host as Host
     from tfenv.host.model import Target as Target
     from tfenv.host.target_file import read_target as read_target
+    from tfenv.locker.locking import lock as lock
     from tfenv.resolver.matcher import resolve as resolve
     from tfenv.resolver.plan import Plan as Plan
-    from tfenv.resolver.request import Request as Request
     from tfenv.runtime.check import CheckResult as CheckResult
     from tfenv.runtime.check import check as check
     from tfenv.runtime.manifest import Runtime as Runtime
+    from tfenv.runtime.request import Request as Request
     from tfenv.sources.network import Network as Network
+    from tfenv.storage.bundle import pack as pack
+    from tfenv.storage.bundle import unpack as unpack
+    from tfenv.storage.folder import rollback as rollback
+    from tfenv.storage.lockfile import Lock as Lock
 
 _HOMES = {
     "CheckResult": "runtime.check",
@@ -43,24 +43,24 @@ _HOMES = {
     "Finding": "findings",
     "Gpu": "host.model",
     "Host": "host.model",
-    "Lock": "deployer.lockfile",
+    "Lock": "storage.lockfile",
     "Network": "sources.network",
     "Plan": "resolver.plan",
-    "Request": "resolver.request",
+    "Request": "runtime.request",
     "Runtime": "runtime.manifest",
     "Severity": "findings",
     "Target": "host.model",
     "TfenvError": "errors",
     "check": "runtime.check",
-    "deploy": "deployer.flow",
+    "deploy": "deployer.deploy",
     "detect": "host.detect",
     "doctor": "diagnosis.report",
-    "lock": "deployer.locking",
-    "pack": "deployer.bundle",
+    "lock": "locker.locking",
+    "pack": "storage.bundle",
     "read_target": "host.target_file",
     "resolve": "resolver.matcher",
-    "rollback": "deployer.folder",
-    "unpack": "deployer.bundle",
+    "rollback": "storage.folder",
+    "unpack": "storage.bundle",
 }
 
 if not TYPE_CHECKING:

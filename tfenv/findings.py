@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tfenv.records import Choice
+from tfenv.util.records import Choice
 
 
 class Severity(Choice):

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+DATA = REPOSITORY / "tests" / "data"
+V1 = DATA / "v1"  # files as format version 1 was released
 TFENV = [sys.executable, "-m", "tfenv"]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.cli import REPOSITORY, run
-from tfenv import cache
+from tfenv.sources import cache
 from tfenv.sources.conda import install_conda, solve_conda
 from tfenv.sources.network import Network
 

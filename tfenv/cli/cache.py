@@ -1,8 +1,8 @@
 import click
 
-from tfenv import cache
 from tfenv.cli.output import json_option, print_json, print_rows, say
-from tfenv.wording import size
+from tfenv.sources import cache
+from tfenv.util.wording import size
 
 
 @click.group("cache")

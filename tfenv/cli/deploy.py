@@ -7,16 +7,16 @@ import click
 from tfenv.cli.flags import CHOOSING_FLAGS, network_options, read_flags, request_options, target_arguments
 from tfenv.cli.output import json_option, print_findings, print_json, say
 from tfenv.cli.progress import printing
-from tfenv.deployer.flow import deploy
-from tfenv.deployer.lockfile import Lock
+from tfenv.deployer.deploy import deploy
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.session import DeployResult
 from tfenv.errors import bad_input
 from tfenv.profiles.model import Kind
-from tfenv.records import dump
 from tfenv.runtime.manifest import DEFAULT_DIR
-from tfenv.wording import command as paste
-from tfenv.wording import size
+from tfenv.storage.lockfile import Lock
+from tfenv.util.records import dump
+from tfenv.util.wording import command as paste
+from tfenv.util.wording import size
 
 
 @click.command("deploy")
@@ -61,7 +61,7 @@ def command(directory: str | None, lock_file: str | None, bundle: str | None, as
             target_arguments=target_arguments(flags),
         )
         if bundle is not None:
-            from tfenv.deployer.bundle import unpack
+            from tfenv.storage.bundle import unpack
 
             result = unpack(bundle, directory, options)
         else:

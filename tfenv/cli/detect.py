@@ -5,7 +5,7 @@ import click
 from tfenv.cli.output import json_option, print_findings, print_json, print_rows
 from tfenv.host.detect import detect
 from tfenv.host.model import Gpu, Host, Install, State
-from tfenv.records import dump
+from tfenv.util.records import dump
 
 
 @click.command("detect")

@@ -14,7 +14,7 @@ from tfenv.diagnosis.report import DoctorReport, doctor
 from tfenv.errors import Exit, TfenvError, bad_input
 from tfenv.findings import Severity
 from tfenv.host.model import Host, Target
-from tfenv.records import ShapeError, load
+from tfenv.util.records import ShapeError, load
 
 _MARKS = {"error": ("[x]", "red"), "warning": ("[!]", "yellow"), "ok": ("[ok]", "green"), "skipped": ("[-]", None)}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -61,8 +61,8 @@ def command(
 
 def _read_target(path: str) -> Target:
     """A whole `detect --json` also tells of driver faults and the VC++ runtime, which the resolver has no use for."""
-    from tfenv.files import read_json
     from tfenv.host.target_file import read_target
+    from tfenv.util.files import read_json
 
     target = read_target(path)
     with contextlib.suppress(ShapeError, TfenvError):

@@ -9,8 +9,8 @@ import click
 
 from tfenv.errors import bad_input
 from tfenv.host.model import Target
-from tfenv.resolver.request import Request
-from tfenv.resolver.requirements_file import read_requirements
+from tfenv.projects.requirements import read_requirements
+from tfenv.runtime.request import Request
 from tfenv.sources.network import Network
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -80,7 +80,7 @@ def read_flags(flags: dict[str, Any]) -> Inputs:
         raise bad_input("conflicting-flags", "--cpu cannot go with --gpu or --profile", fix=fix)
     binding, project = flags["binding"], flags["project"]
     if project and binding is None:
-        from tfenv.dotnet.project import binding_of
+        from tfenv.projects.dotnet import binding_of
 
         binding = binding_of(project)
     listed = read_requirements(list(flags["requirement"]))

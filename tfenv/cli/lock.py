@@ -5,11 +5,11 @@ import click
 from tfenv.cli.flags import network_options, read_flags, request_options, target_arguments
 from tfenv.cli.output import json_option, print_findings, print_json, say
 from tfenv.cli.progress import printing
-from tfenv.deployer.locking import lock_plan
 from tfenv.deployer.options import DeployOptions
+from tfenv.locker.locking import lock_plan
 from tfenv.resolver.matcher import resolve
-from tfenv.wording import command as paste
-from tfenv.wording import size
+from tfenv.util.wording import command as paste
+from tfenv.util.wording import size
 
 
 @click.command("lock")

@@ -12,8 +12,8 @@ import click
 
 from tfenv.errors import TfenvError
 from tfenv.findings import Finding, Severity
-from tfenv.records import dump
-from tfenv.wording import redact
+from tfenv.util.records import dump
+from tfenv.util.wording import redact
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}

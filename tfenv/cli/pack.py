@@ -1,9 +1,9 @@
 import click
 
 from tfenv.cli.output import json_option, print_json, say
-from tfenv.deployer.bundle import pack
-from tfenv.wording import command as paste
-from tfenv.wording import size
+from tfenv.storage.bundle import pack
+from tfenv.util.wording import command as paste
+from tfenv.util.wording import size
 
 
 @click.command("pack")

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tfenv.cli.output import print_findings, say
-from tfenv.deployer.lockfile import Lock
 from tfenv.deployer.options import Progress
 from tfenv.findings import Finding
-from tfenv.wording import size
+from tfenv.storage.lockfile import Lock
+from tfenv.util.wording import size
 
 if TYPE_CHECKING:
     from rich.status import Status

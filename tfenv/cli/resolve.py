@@ -5,8 +5,8 @@ import click
 from tfenv.cli.flags import read_flags, request_options, target_arguments
 from tfenv.cli.output import json_option, print_findings, print_json, say
 from tfenv.errors import TfenvError
-from tfenv.records import dump
 from tfenv.resolver.matcher import resolve
+from tfenv.util.records import dump
 
 
 @click.command("resolve")

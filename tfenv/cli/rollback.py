@@ -1,8 +1,8 @@
 import click
 
 from tfenv.cli.output import json_option, print_json, say
-from tfenv.deployer.folder import rollback
-from tfenv.wording import listing
+from tfenv.storage.folder import rollback
+from tfenv.util.wording import listing
 
 
 @click.command("rollback")

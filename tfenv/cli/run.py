@@ -11,7 +11,7 @@ from tfenv.cli.active import active_settings
 from tfenv.cli.output import print_findings
 from tfenv.errors import bad_input
 from tfenv.runtime.activation import applied
-from tfenv.runtime.follow import hold
+from tfenv.runtime.load_recipe import hold
 from tfenv.runtime.manifest import IN_USE, deployment_dir
 
 

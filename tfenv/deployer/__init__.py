@@ -1,1 +1,1 @@
-"""From a plan to a verified folder: lock, build, wire, verify, switch."""
+"""The verbs that act on a deployment folder, as functions."""

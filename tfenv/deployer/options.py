@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tfenv.deployer.lockfile import Lock
 from tfenv.findings import Finding
 from tfenv.sources.network import Network
+from tfenv.storage.lockfile import Lock
 
 
 class Progress:

@@ -10,12 +10,12 @@ import sys
 import time
 from pathlib import Path
 
-from tfenv import cache
-from tfenv.files import digest_of, read_optional
 from tfenv.host.model import Host
-from tfenv.records import dump
 from tfenv.runtime.manifest import Runtime
-from tfenv.wording import moment
+from tfenv.sources import cache
+from tfenv.util.files import digest_of, read_optional
+from tfenv.util.records import dump
+from tfenv.util.wording import moment
 
 _SET_BY_SHELLS = ("PWD", "OLDPWD", "SHLVL", "_")
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfenv.errors import bad_input
-from tfenv.files import write_atomic
 from tfenv.findings import Finding, info
 from tfenv.runtime.activation import conda_environments
 from tfenv.runtime.manifest import Manifest
-from tfenv.versions import older
-from tfenv.wording import command
+from tfenv.util.files import write_atomic
+from tfenv.util.versions import older
+from tfenv.util.wording import command
 
 
 def check_registrable(folder: Path, pythons: Iterable[str | None]) -> None:

@@ -8,22 +8,22 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tfenv import cache
-from tfenv.deployer import folder as folders
-from tfenv.deployer.inventory import Inventory, read_inventory, total_size
-from tfenv.deployer.lockfile import Lock
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.register import register
-from tfenv.deployer.soundness import changed_files, untouched
 from tfenv.errors import Exit, TfenvError, bad_input, disk_full
-from tfenv.files import read_optional
 from tfenv.findings import Finding, error, info, warning
 from tfenv.host.model import Host
 from tfenv.host.system import probe_system
-from tfenv.parallel import in_background
 from tfenv.runtime.manifest import LOCK, MANIFEST, Runtime
 from tfenv.runtime.selection import machine_with_gpus
-from tfenv.wording import size
+from tfenv.sources import cache
+from tfenv.storage import folder as folders
+from tfenv.storage.integrity import changed_files, untouched
+from tfenv.storage.inventory import Inventory, read_inventory, total_size
+from tfenv.storage.lockfile import Lock
+from tfenv.util.files import read_optional
+from tfenv.util.parallel import in_background
+from tfenv.util.wording import size
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Session:
     def verified(self, runtime: Runtime, hashed: Inventory | None = None) -> Runtime:
         """With `hashed`, the files as they were read just now, a recorded verification of the same may serve."""
         from tfenv.deployer.proofs import Proof
-        from tfenv.deployer.verify import verified_before, verify
+        from tfenv.verifier.verify import verified_before, verify
 
         if not self.options.verify:
             return runtime

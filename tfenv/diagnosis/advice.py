@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfenv.diagnosis.inspectors.python_env import Environment
 from tfenv.host.model import Target
-from tfenv.wording import command, powershell_string
+from tfenv.util.wording import command, powershell_string
 
 VC_RUNTIME = "Install the x64 Visual C++ Redistributable:  winget install Microsoft.VCRedist.2015+.x64"
 

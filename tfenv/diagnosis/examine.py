@@ -10,7 +10,7 @@ from tfenv.diagnosis.rules import machine as machine_rules
 from tfenv.diagnosis.rules.install import Install
 from tfenv.findings import Severity
 from tfenv.host.model import Gpu, Vendor
-from tfenv.versions import older
+from tfenv.util.versions import older
 
 RUN = "Run"
 QUICK = Check(RUN, "left out by --quick", skipped=True)

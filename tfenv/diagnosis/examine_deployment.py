@@ -76,7 +76,7 @@ def _contents(folder: Path, runtime: Runtime, machine: Machine) -> Iterator[Chec
 
 
 def _trial(folder: Path, runtime: Runtime, machine: Machine) -> Check:
-    from tfenv.deployer.verify import verify
+    from tfenv.verifier.verify import verify
 
     host = machine.host if machine.here else replace(machine.host, gpus=())
     try:

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfenv.profiles import catalog, cuda
 from tfenv.profiles.catalog import Row
-from tfenv.versions import minor, numbers
+from tfenv.util.versions import minor, numbers
 
 
 def facts(section: str) -> Row:

@@ -5,7 +5,7 @@ import getpass
 import os
 import re
 
-from tfenv.wording import redact
+from tfenv.util.wording import redact
 
 _SECRETS = re.compile(
     r"(?i)((?:password|passwd|pwd|secret|token|api[_-]?key|access[_-]?key|accountkey|credentials?)"

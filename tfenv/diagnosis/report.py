@@ -68,7 +68,7 @@ def doctor(
     machine = None
     if path is not None or log is None or target is not None:
         from tfenv.diagnosis.inspectors.machine import read_machine
-        from tfenv.parallel import in_background
+        from tfenv.util.parallel import in_background
 
         probed = in_background(lambda: read_machine(target))
         from tfenv.diagnosis import subjects

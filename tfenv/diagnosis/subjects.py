@@ -71,7 +71,7 @@ def _of_file(path: Path) -> list[Subject]:
         return [Subject("deployment", path.parent)]
     if re.fullmatch(r"(python|pypy)[\d.]*[mtw]?(\.exe)?", name):
         return [Subject("python", path)]
-    from tfenv.dotnet.project import PROJECT_ENDINGS, projects_of
+    from tfenv.projects.dotnet import PROJECT_ENDINGS, projects_of
 
     if name.endswith((".sln", ".slnx")):
         return [Subject("dotnet", project, asked_for=False) for project in projects_of(path)]

@@ -8,7 +8,7 @@ from tfenv.errors import Exit, TfenvError, bad_input
 from tfenv.findings import error
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Kind, Profile, Source
-from tfenv.wording import listing
+from tfenv.util.wording import listing
 
 
 @dataclass(frozen=True)

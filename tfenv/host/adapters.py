@@ -5,11 +5,11 @@ import re
 import shutil
 import sys
 
-from tfenv import process
-from tfenv.files import read_optional
 from tfenv.host.model import PCI_VENDORS, Gpu, Target, Vendor
 from tfenv.host.nvidia import probe_timeout
 from tfenv.host.system import list_folder
+from tfenv.util import process
+from tfenv.util.files import read_optional
 
 _PCI = "/sys/bus/pci/devices"
 

@@ -5,13 +5,13 @@ import os
 import re
 import shutil
 
-from tfenv import process
-from tfenv.files import read_optional
 from tfenv.host.model import Gpu, Install, Target, Vendor
 from tfenv.host.nvidia import probe_timeout
 from tfenv.host.system import list_folder
 from tfenv.host.visibility import apply_rocm_visibility
-from tfenv.versions import numbers
+from tfenv.util import process
+from tfenv.util.files import read_optional
+from tfenv.util.versions import numbers
 
 _NODES = "/sys/class/kfd/kfd/topology/nodes"
 NO_KFD_ACCESS = "/dev/kfd cannot be opened: this user needs the render and video groups"

@@ -3,9 +3,9 @@
 import os
 import platform
 
-from tfenv import process
 from tfenv.host.cpu import cpu_flags
 from tfenv.host.model import Host
+from tfenv.util import process
 
 
 def sysctl(name: str) -> str:

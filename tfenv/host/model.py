@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from tfenv.findings import Finding
-from tfenv.records import Choice, checked
-from tfenv.versions import DOTTED
+from tfenv.util.records import Choice, checked
+from tfenv.util.versions import DOTTED
 
 PLATFORMS = (
     "linux-x64",

@@ -7,13 +7,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tfenv import process
-from tfenv.files import read_optional
 from tfenv.findings import Finding, info, warning
 from tfenv.host.model import Driver, Gpu, State, Target, Vendor
 from tfenv.host.system import WSL_LIBRARIES
 from tfenv.host.visibility import apply_cuda_visibility
-from tfenv.versions import is_dotted
+from tfenv.util import process
+from tfenv.util.files import read_optional
+from tfenv.util.versions import is_dotted
 
 _RELOAD = "Reboot. If that does not cure it, reinstall the NVIDIA driver."
 # finding code: (NVML's error number, the reason, the fix)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from tfenv.findings import Finding, error
 from tfenv.host.model import PLATFORM, Gpu, Target, Vendor
-from tfenv.versions import DOTTED, minor, older
-from tfenv.wording import listing
+from tfenv.util.versions import DOTTED, minor, older
+from tfenv.util.wording import listing
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,9 @@ import os
 import re
 import sys
 
-from tfenv.files import read_optional
 from tfenv.host.cpu import cpu_flags
 from tfenv.host.model import Host
+from tfenv.util.files import read_optional
 
 _ARCHITECTURES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "arm64": "arm64", "i386": "x86", "i686": "x86"}
 WSL_LIBRARIES = "/usr/lib/wsl/lib"

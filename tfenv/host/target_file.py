@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tfenv.errors import bad_input
-from tfenv.files import damaged, read_text, to_record
 from tfenv.host.model import PLATFORMS, Gpu, Target, Vendor
-from tfenv.versions import is_dotted
+from tfenv.util.files import damaged, read_text, to_record
+from tfenv.util.versions import is_dotted
 
 _FIX = "Write a new one on the machine that it describes:  tfenv detect --json > target.json"
 _LOWER_CASE = {"platform", "vendor", "gfx", "cpu_flags"}

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from tfenv.files import read_optional
 from tfenv.host.model import Install
 from tfenv.host.system import list_folder
-from tfenv.versions import numbers
+from tfenv.util.files import read_optional
+from tfenv.util.versions import numbers
 
 _LIBRARY_FOLDERS = ("", "lib64", "lib", "lib/*-linux-gnu", "targets/*/lib", "bin", "bin/x64", "bin/*", "Library/bin")
 _INCLUDE_FOLDERS = ("include", "include/*", "targets/*/include", "Library/include")

@@ -7,9 +7,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from tfenv import process
 from tfenv.host.cpu import cpu_flags
 from tfenv.host.model import Host, Install, WslDistribution
+from tfenv.util import process
 
 _DISPLAY_CLASS = "4d36e968-e325-11ce-bfc1-08002be10318"
 

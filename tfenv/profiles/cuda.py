@@ -9,7 +9,7 @@ from tfenv.host.requirements import CardRange, GpuNeeds
 from tfenv.profiles import catalog
 from tfenv.profiles.catalog import Row
 from tfenv.profiles.model import Cuda, Offer, Profile
-from tfenv.versions import numbers, older
+from tfenv.util.versions import numbers, older
 
 WSL1 = error(
     "wsl1-no-gpu",

@@ -9,7 +9,7 @@ from tfenv.host.model import Target
 from tfenv.profiles import catalog
 from tfenv.profiles.catalog import Row
 from tfenv.profiles.model import Offer, Profile, Source
-from tfenv.versions import minor
+from tfenv.util.versions import minor
 
 _DEVICES = {Profile.CPU: "cpu", Profile.CUDA: "gpu", Profile.WSL2: "gpu"}
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tfenv.host.requirements import Requirements
-from tfenv.records import Choice
+from tfenv.util.records import Choice
 
 
 class Profile(Choice):

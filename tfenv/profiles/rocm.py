@@ -11,7 +11,7 @@ from tfenv.host.requirements import GpuNeeds, Requirements
 from tfenv.profiles import catalog
 from tfenv.profiles.cuda import WSL1
 from tfenv.profiles.model import Offer, Packages, Profile
-from tfenv.versions import minor, numbers
+from tfenv.util.versions import minor, numbers
 
 _NAME = "tensorflow-rocm"
 

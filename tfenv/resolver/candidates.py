@@ -10,11 +10,11 @@ from tfenv.host.requirements import card_problem, system_problem
 from tfenv.profiles import catalog, libtensorflow
 from tfenv.profiles.model import Kind, Offer, Profile, Source
 from tfenv.profiles.registry import PROFILES
+from tfenv.resolver.parsed_request import Wish
 from tfenv.resolver.plan import Build, Rejection
-from tfenv.resolver.request import wheel_file_name
-from tfenv.resolver.wish import Wish
-from tfenv.versions import minor, numbers
-from tfenv.wording import listing
+from tfenv.runtime.request import wheel_file_name
+from tfenv.util.versions import minor, numbers
+from tfenv.util.wording import listing
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from tfenv.host.requirements import describe_needs
 from tfenv.profiles.model import Profile
 from tfenv.profiles.registry import assumed_profile, is_integrated, profiles_for
 from tfenv.resolver.candidates import Search, search
+from tfenv.resolver.parsed_request import Wish
 from tfenv.resolver.plan import Build, Plan, Rejection
-from tfenv.resolver.wish import Wish
-from tfenv.versions import minor, numbers
-from tfenv.wording import listing
+from tfenv.util.versions import minor, numbers
+from tfenv.util.wording import listing
 
 
 def choose(wish: Wish, target: Target) -> Plan:

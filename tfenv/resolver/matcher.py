@@ -8,14 +8,14 @@ from tfenv.errors import Exit, TfenvError
 from tfenv.host.model import Target
 from tfenv.profiles.model import Profile
 from tfenv.profiles.registry import PROFILES
-from tfenv.records import dump
 from tfenv.resolver.candidates import all_offers
 from tfenv.resolver.choice import choose, main_reason
+from tfenv.resolver.parsed_request import Wish, understand
 from tfenv.resolver.plan import Plan
-from tfenv.resolver.request import Request
-from tfenv.resolver.wish import Wish, understand
-from tfenv.versions import minor, numbers
-from tfenv.wording import command
+from tfenv.runtime.request import Request
+from tfenv.util.records import dump
+from tfenv.util.versions import minor, numbers
+from tfenv.util.wording import command
 
 
 def resolve(

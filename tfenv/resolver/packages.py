@@ -8,8 +8,8 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from tfenv.errors import bad_input
 from tfenv.profiles import catalog
-from tfenv.resolver.request import wheel_file_name
-from tfenv.wording import redact
+from tfenv.runtime.request import wheel_file_name
+from tfenv.util.wording import redact
 
 
 def split_packages(lines: Sequence[str]) -> tuple[list[str], tuple[str, ...], tuple[str, ...]]:

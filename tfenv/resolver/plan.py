@@ -7,7 +7,7 @@ from tfenv.host.model import Target
 from tfenv.host.requirements import Requirements
 from tfenv.profiles.model import Cuda, Kind, Packages, Profile, Source
 from tfenv.runtime.manifest import PLAIN_NAME, VARIABLE_NAME, describe_runtime
-from tfenv.versions import DOTTED
+from tfenv.util.versions import DOTTED
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from tfenv.files import read_optional
-from tfenv.runtime.follow import new_value
+from tfenv.runtime.load_recipe import new_value
 from tfenv.runtime.manifest import Action, Runtime, Variable
+from tfenv.util.files import read_optional
 
 
 def settings(

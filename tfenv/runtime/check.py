@@ -8,7 +8,7 @@ from tfenv.errors import disk_errors
 from tfenv.findings import Finding, has_error, info
 from tfenv.runtime.manifest import Runtime, Verified, deployment_dir, read_manifest
 from tfenv.runtime.selection import select
-from tfenv.wording import command
+from tfenv.util.wording import command
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def check(
     selection = select(folder, manifest.runtimes, require_gpu)
     result = CheckResult(folder, selection.runtime, manifest.runtimes, selection.findings, selection.visible_devices)
     if full:
-        from tfenv.deployer.audit import audit
+        from tfenv.deployer.full_check import audit
 
         with disk_errors():
             return audit(result)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfenv.errors import bad_input
-from tfenv.files import damaged, read_json, to_record
 from tfenv.host.requirements import Requirements
 from tfenv.profiles.model import Kind, Profile, Source
-from tfenv.records import Choice, checked, dump
-from tfenv.versions import DOTTED
-from tfenv.wording import command
+from tfenv.util.files import damaged, read_json, to_record
+from tfenv.util.records import Choice, checked, dump
+from tfenv.util.versions import DOTTED
+from tfenv.util.wording import command
 
 MANIFEST = "tfenv.json"
 LOCK = "tfenv.lock"

@@ -11,7 +11,7 @@ from tfenv.host.model import Gpu, Host, Vendor
 from tfenv.host.requirements import GpuNeeds, card_problem, describe_needs, system_problem
 from tfenv.host.system import probe_system
 from tfenv.runtime.manifest import Runtime, repair_command
-from tfenv.wording import listing
+from tfenv.util.wording import listing
 
 
 @dataclass(frozen=True)

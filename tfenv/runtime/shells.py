@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Mapping
 
 from tfenv.errors import bad_input
-from tfenv.wording import powershell_string
+from tfenv.util.wording import powershell_string
 
 
 def _bash(name: str, value: str | None) -> str:

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 
 from tfenv.errors import TfenvError
-from tfenv.files import sha256_of
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Source
 from tfenv.sources.download import download, forget_download
 from tfenv.sources.model import Detail, LockedFile
 from tfenv.sources.network import Network
 from tfenv.sources.unpack import unpack_file
+from tfenv.util.files import sha256_of
 
 
 def _fetch(path: str, network: Network, detail: Detail, sha256: str | None = None) -> Path:

@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfenv import cache, process
 from tfenv.errors import Exit, TfenvError
 from tfenv.findings import error
 from tfenv.profiles.model import Source
-from tfenv.records import dump
+from tfenv.sources import cache
 from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
 from tfenv.sources.network import CONNECTIONS, Network, child_environment, conda_channel, retries, timeout
-from tfenv.versions import numbers
-from tfenv.wording import redact
+from tfenv.util import process
+from tfenv.util.records import dump
+from tfenv.util.versions import numbers
+from tfenv.util.wording import redact
 
 # Packages have their install path written into them. Every runtime gets this one, which does not exist, so that a
 # moved runtime is no different from one that stayed.

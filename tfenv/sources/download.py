@@ -10,13 +10,13 @@ from typing import TypeVar
 import requests
 from filelock import FileLock
 
-from tfenv import cache
 from tfenv.errors import TfenvError
-from tfenv.files import MB, sha256_of
-from tfenv.resolver.request import wheel_file_name
+from tfenv.runtime.request import wheel_file_name
+from tfenv.sources import cache
 from tfenv.sources.model import Detail, download_failed, hash_mismatch
 from tfenv.sources.network import Network, certificates, path_of_url, proxies, retries, timeout
-from tfenv.wording import redact, size
+from tfenv.util.files import MB, sha256_of
+from tfenv.util.wording import redact, size
 
 T = TypeVar("T")
 Credentials = tuple[str, str] | None

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tfenv.errors import bad_input
-from tfenv.files import read_optional
+from tfenv.util.files import read_optional
 
 # For each of uv and rattler, which run side by side. Their own 50 at once make name servers and proxies drop requests.
 CONNECTIONS = 6

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from tfenv.dotnet.msbuild import locate, read_xml
+from tfenv.projects.msbuild import locate, read_xml
 from tfenv.sources.download import Credentials
 from tfenv.sources.network import Network
 

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import IO
 
 from tfenv.errors import Exit, TfenvError
-from tfenv.files import MB
 from tfenv.findings import error
 from tfenv.runtime.manifest import is_inside
-from tfenv.wording import size
+from tfenv.util.files import MB
+from tfenv.util.wording import size
 
 ENTRY_LIMIT = 500_000
 SIZE_LIMIT = 64_000 * MB

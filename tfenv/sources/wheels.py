@@ -10,17 +10,18 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from tfenv import cache, process
 from tfenv.errors import Exit, TfenvError
-from tfenv.files import sha256_of
 from tfenv.findings import error
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Packages, Source
-from tfenv.resolver.request import wheel_file_name
+from tfenv.runtime.request import wheel_file_name
+from tfenv.sources import cache
 from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
 from tfenv.sources.network import CONNECTIONS, Network, child_environment, path_of_url, python_index, retries, timeout
-from tfenv.versions import numbers
-from tfenv.wording import redact
+from tfenv.util import process
+from tfenv.util.files import sha256_of
+from tfenv.util.versions import numbers
+from tfenv.util.wording import redact
 
 _TRIPLES = {"win-x64": "x86_64-pc-windows-msvc", "osx-x64": "x86_64-apple-darwin", "osx-arm64": "aarch64-apple-darwin"}
 _SYSCONFIG = threading.Lock()  # before Python 3.12, a second thread can see its variables half filled

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfenv.files import read_optional
+from tfenv.util.files import read_optional
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from tfenv import process
-from tfenv.binaries import Binary, read_binary
 from tfenv.diagnosis.inspectors.natives import platform_of, runs_on
 from tfenv.host.system import list_folder
+from tfenv.util import process
+from tfenv.util.binaries import Binary, read_binary
 
 CACHE = "the ldconfig cache"
 _CACHE_FILE = "/etc/ld.so.cache"

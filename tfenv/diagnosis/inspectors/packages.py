@@ -9,8 +9,8 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from tfenv.files import read_optional
 from tfenv.host.system import list_folder
+from tfenv.util.files import read_optional
 
 
 def normal(name: str) -> str:

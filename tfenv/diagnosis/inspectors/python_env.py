@@ -12,16 +12,16 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from tfenv import process
 from tfenv.diagnosis.inspectors.build_info import BuildInfo, read_build_info
 from tfenv.diagnosis.inspectors.natives import platform_of
 from tfenv.diagnosis.inspectors.packages import Package, normal, read_packages
 from tfenv.diagnosis.knowledge import release_of
-from tfenv.files import read_optional
 from tfenv.host.model import Target
 from tfenv.host.nvidia import probe_timeout
 from tfenv.profiles import catalog
-from tfenv.versions import minor
+from tfenv.util import process
+from tfenv.util.files import read_optional
+from tfenv.util.versions import minor
 
 PACKAGE_FOLDERS = ("tensorflow/", "tensorflow_core/")  # the second holds the code of 1.15 to 2.1
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import tfenv.deployer
-from tfenv import process
+import tfenv.verifier
 from tfenv.diagnosis.inspectors.python_env import Environment, reported
-from tfenv.records import dump
 from tfenv.runtime.manifest import Recipe
+from tfenv.util import process
+from tfenv.util.records import dump
 
-_SCRIPT = Path(tfenv.deployer.__file__).parent / "payload" / "prove.py"
+_SCRIPT = Path(tfenv.verifier.__file__).parent / "payload" / "compute.py"
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from tfenv.diagnosis import knowledge
 from tfenv.diagnosis.logs.patterns import Hit
 from tfenv.profiles import catalog
-from tfenv.versions import minor, numbers, older
-from tfenv.wording import listing
+from tfenv.util.versions import minor, numbers, older
+from tfenv.util.wording import listing
 
 
 @dataclass(frozen=True)

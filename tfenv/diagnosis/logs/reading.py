@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from tfenv.errors import TfenvError, bad_input
-from tfenv.files import MB, encoding_of
+from tfenv.util.files import MB, encoding_of
 
 BLOCK = MB
 _OVERLAP = 2000  # a message that straddles two blocks is whole in the second

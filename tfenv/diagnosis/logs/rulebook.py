@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfenv.findings import Severity
 from tfenv.profiles import catalog
-from tfenv.records import load
+from tfenv.util.records import load
 
 _FOLDER = Path(__file__).with_name("rules")
 

@@ -12,8 +12,8 @@ from tfenv.findings import Finding, error, info, warning
 from tfenv.host.model import Target, Vendor
 from tfenv.host.requirements import GpuNeeds, card_problem
 from tfenv.profiles import catalog, cuda
-from tfenv.versions import minor, numbers, older
-from tfenv.wording import listing
+from tfenv.util.versions import minor, numbers, older
+from tfenv.util.wording import listing
 
 
 def judge_cards(machine: Machine, release: str, build: BuildInfo) -> Iterator[Finding]:

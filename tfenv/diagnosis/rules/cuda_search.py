@@ -13,7 +13,7 @@ from tfenv.diagnosis.inspectors.packages import Package
 from tfenv.host.model import Host
 from tfenv.profiles import catalog, cuda
 from tfenv.profiles.catalog import Row
-from tfenv.versions import minor, numbers
+from tfenv.util.versions import minor, numbers
 
 _TOOLKIT_FOLDERS = ("lib64", "lib", "bin", "bin/x64", "Library/bin", "targets/x86_64-linux/lib")
 

@@ -11,8 +11,8 @@ from tfenv.diagnosis.rules.install import Install
 from tfenv.findings import Finding, error, info, warning
 from tfenv.host.model import Vendor
 from tfenv.profiles import catalog
-from tfenv.versions import minor
-from tfenv.wording import listing
+from tfenv.util.versions import minor
+from tfenv.util.wording import listing
 
 _OWN_PYTHON = "Or let tfenv bring its own Python:  tfenv deploy"
 

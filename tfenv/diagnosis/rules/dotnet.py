@@ -20,7 +20,7 @@ from tfenv.host.model import Vendor
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Profile
 from tfenv.runtime.manifest import Runtime
-from tfenv.wording import listing
+from tfenv.util.wording import listing
 
 _REDIST = "SciSharp.TensorFlow.Redist"
 

@@ -9,7 +9,7 @@ from tfenv.diagnosis import advice
 from tfenv.diagnosis.inspectors.loader import Loader
 from tfenv.diagnosis.inspectors.machine import Machine
 from tfenv.diagnosis.inspectors.python_env import Environment
-from tfenv.versions import minor, older
+from tfenv.util.versions import minor, older
 
 
 @dataclass(frozen=True)

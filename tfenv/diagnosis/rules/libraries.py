@@ -17,8 +17,8 @@ from tfenv.diagnosis.rules.install import Install
 from tfenv.findings import Finding, error, info, warning
 from tfenv.host.model import Vendor
 from tfenv.profiles import catalog
-from tfenv.versions import minor, numbers, older
-from tfenv.wording import listing
+from tfenv.util.versions import minor, numbers, older
+from tfenv.util.wording import listing
 
 _LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 

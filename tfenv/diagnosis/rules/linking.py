@@ -11,8 +11,8 @@ from tfenv.diagnosis.inspectors.natives import platform_of, runs_on
 from tfenv.diagnosis.knowledge import library_family
 from tfenv.findings import Finding, error, info
 from tfenv.host.system import list_folder
-from tfenv.versions import numbers, older
-from tfenv.wording import listing
+from tfenv.util.versions import numbers, older
+from tfenv.util.wording import listing
 
 
 def judge_format(library: Path, platform: str, fix: str) -> Iterator[Finding]:

@@ -14,8 +14,8 @@ from tfenv.host.nvidia import FAULTS, driver_advice, driver_findings
 from tfenv.host.requirements import GpuNeeds, Requirements, card_problem, system_problem
 from tfenv.host.system import WSL_LIBRARIES
 from tfenv.profiles import catalog, cpu, cuda, rocm
-from tfenv.versions import minor
-from tfenv.wording import listing
+from tfenv.util.versions import minor
+from tfenv.util.wording import listing
 
 _GPUS_ALL = "Install nvidia-container-toolkit on the host, and start the container with:  docker run --gpus all IMAGE"
 

@@ -12,7 +12,7 @@ from tfenv.diagnosis.knowledge import facts, release_of
 from tfenv.diagnosis.rules.install import Install
 from tfenv.findings import Finding, error, warning
 from tfenv.profiles import catalog
-from tfenv.versions import minor, numbers, older
+from tfenv.util.versions import minor, numbers, older
 
 
 @dataclass(frozen=True)

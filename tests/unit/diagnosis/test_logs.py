@@ -1,0 +1,287 @@
+import io
+import random
+import sys
+import textwrap
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.cli import TFENV, run
+from tests.support.doctor import REPORTS, explain, found, machine, problems
+from tfenv.diagnosis.logs import reading, rulebook
+from tfenv.diagnosis.logs.patterns import anchor
+from tfenv.diagnosis.report import doctor
+from tfenv.errors import Exit, TfenvError
+
+NOISE = REPORTS["onednn-custom-operations-are-on"]["log"]
+STAMP = "2026-01-02T03:04:05.6789012Z "
+FORMS = {
+    "plain": lambda text: text,
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 with no mark": lambda text: text.encode("utf-16-be"),
+    "appended by powershell": lambda text: b"start\r\n" * 900 + text.encode("utf-16-le"),
+    "colours": lambda text: "\x1b[1;31m" + text.replace(" ", "\x1b[0m \x1b[33m"),
+    "wrapped at words": lambda text: "\n".join(
+        textwrap.fill(line, 50, subsequent_indent="  ") for line in text.split("\n")
+    ),
+    "cut at a column": lambda text: "\n".join(
+        line[i : i + 37] for line in text.split("\n") for i in range(0, len(line), 37)
+    ),
+    "ci, wrapped": lambda text: "".join(
+        f"{STAMP}{part}\n" for line in text.split("\n") for part in textwrap.wrap(line, 60)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_a_public_report_gets_its_cause_however_it_was_saved(name):
+    case = REPORTS[name]
+    for form, save in FORMS.items():
+        report = explain(save(case["log"]))
+        assert [finding.code for finding in report.findings] == [case["code"]], form
+        found(report, case["code"], *case["mentions"])
+        assert bool(problems(report)) != case.get("harmless", False)
+
+
+def not_loaded(*names):
+    return "".join(f"W dso_loader.cc:64] Could not load dynamic library '{name}'; dlerror: no\n" for name in names)
+
+
+@pytest.mark.parametrize(
+    ("log", "code", "mention"),
+    [
+        (not_loaded("libcudart.so.10.1"), "cuda-library-missing", "2.1 to 2.3 needs CUDA 10.1"),
+        (not_loaded("cudart64_100.dll"), "cuda-library-missing", "1.15 to 2.0 needs CUDA 10.0"),
+        (
+            not_loaded("libcusolver.so.10", "libcudnn.so.8"),
+            "cuda-library-missing",
+            r"\nTensorFlow 2.4 needs CUDA 11.0",
+        ),
+        (not_loaded("cudnn64_8.dll"), "cuda-library-missing", "2.5 to 2.10 needs CUDA 11.2 with cuDNN 8.1"),
+        (not_loaded("libcudnn.so.9"), "cuda-library-missing", "2.18 to 2.2"),
+        (
+            "ImportError: libcublas.so.9.0: cannot open shared object file",
+            "cuda-library-missing",
+            "CUDA 9.0.*1.5 to 1.12",
+        ),
+        ("Could not locate zlibwapi.dll. Please make sure it is in your library path!", "zlibwapi-missing", "cuDNN"),
+        ("ImportError: Could not find the DLL(s) 'msvcp140_1.dll'.", "vc-runtime-missing", "Redistributable"),
+        ("ImportError: libamdhip64.so.3: cannot open shared object file", "rocm-libraries-missing", "ROCM_PATH"),
+        (
+            "Unable to find an entry point named 'TF_StringInit' in DLL 'tensorflow'.",
+            "entry-point-missing",
+            "from 2.4.1",
+        ),
+        ("entry point named 'TF_SetAttr' in shared library 'tensorflow'.", "entry-point-missing", "from 2.14"),
+        ("entry point named 'TFC_SetAttr' in DLL 'tensorflow'.", "entry-point-missing", "SciSharp's own"),
+        (
+            "Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.3.0.  CuDNN",
+            "cudnn-mismatch",
+            "cu12>=9.3,<10",
+        ),
+        (
+            "Loaded runtime CuDNN library: 7201 (compatibility version 7200) but source was compiled with 7004 (",
+            "cudnn-mismatch",
+            r"7\.2\.1.*7\.0",
+        ),
+        (
+            "Ignoring visible gpu device (device: 0, name: GTX 970) with Cuda compute capability 5.2. The",
+            "gpu-unsupported",
+            "1.15 to 2.16",
+        ),
+        (
+            "Ignoring visible gpu device (device: 0) with AMDGPU version : gfx1031. The supported AMDGPU versions are gfx1030, gfx900.",
+            "rocm-target-unsupported",
+            "VERSION=10.3.0",
+        ),
+        ("ERROR: No matching distribution found for tensorflow==1.15", "no-wheel", r"Python 3\.7\b"),
+        (
+            "pip 24 from /v/lib/python3.12/site-packages/pip\nNo matching distribution found for tensorflow==2.10.1",
+            "no-wheel",
+            "is Python 3.12.*3.7 to 3.10",
+        ),
+        ("libstdc++.so.6: version `GLIBCXX_3.4.29' not found (required by x)", "libstdcxx-too-old", "3.4.29"),
+        (
+            "Unable to load shared library 'libtensorflow' or\n/app/liblibtensorflow.so: cannot open shared object file",
+            "native-library-missing",
+            ".NET cannot",
+        ),
+        ("./a.out: libtensorflow.so.2: cannot open shared object file", "native-library-missing", "C library"),
+        ("Illegal instruction (core dumped)", "cpu-unsupported", "AVX"),
+        ("ModuleNotFoundError: No module named 'tensorflow'", "tensorflow-missing", "pip install tensorflow"),
+        ("ModuleNotFoundError: No module named 'tensorflow.contrib'", "tensorflow-1-code", "1.15"),
+    ],
+)
+def test_conclusions_follow_from_what_the_line_holds(log, code, mention):
+    report = explain(log)
+    assert problems(report) == [code]
+    found(report, code, mention)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (
+            [not_loaded("libcudnn.so.8"), "Cannot dlopen some GPU libraries.", "Num GPUs Available:  0"],
+            "cuda-library-missing",
+        ),
+        (["JIT compilation failed.", "libdevice not found at ./libdevice.10.bc"], "libdevice-missing"),
+        (
+            ["ImportError: numpy.core.umath failed to import", "Failed to load the native TensorFlow runtime"],
+            "numpy-mismatch",
+        ),
+        (
+            [
+                "The type initializer for 'Tensorflow.Binding' threw an exception.",
+                "Unable to load shared library 'tensorflow'",
+                "libtensorflow_framework.so.2: cannot open shared object file",
+            ],
+            "dependency-missing",
+        ),
+        (
+            ["Loaded runtime CuDNN library: 8.5.0 but source was compiled with: 8.6.0. ", "DNN library is not found."],
+            "cudnn-mismatch",
+        ),
+        ([not_loaded("libcuda.so.1"), "failed call to cuInit: UNKNOWN ERROR (303)"], "driver-missing"),
+    ],
+)
+def test_the_root_cause_comes_first_and_holds_its_consequences(lines, cause):
+    report = explain("\n".join([NOISE, *lines]))
+    assert [finding.code for finding in report.findings] == [cause, "onednn-notice"]
+    assert len(report.findings[0].evidence) > 1
+
+
+def test_the_usual_start_on_a_machine_with_no_gpu_is_no_error():
+    log = not_loaded("libcudart.so.11.0", "libnvinfer.so.7", "libcuda.so.1") + (
+        "Ignore above cudart dlerror if you do not have a GPU set up on your machine.\n"
+        "failed call to cuInit: UNKNOWN ERROR (303)\n"
+        "kernel driver does not appear to be running on this host (x): /proc/driver/nvidia/version does not exist\n"
+    )
+    report = explain(log)
+    assert report.ok and problems(report) == ["driver-missing"]
+    assert explain(not_loaded("cudart64_110.dll") + "Ignore above cudart dlerror if you do not have a GPU").ok
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "",
+        "Epoch 1/5\nloss: 0.25",
+        "entry point named 'sqlite3_key' in DLL 'sqlite3'",
+        "No matching distribution found for flask",
+        "exit code 1320",
+        "DllNotFoundException: libtensorflowlite_c",
+        "module 'numpy' has no attribute 'float128'",
+    ],
+)
+def test_other_programs_faults_are_not_recognised(log):
+    assert [finding.code for finding in explain(log).findings] == ["log-not-recognised"]
+
+
+def test_a_target_settles_a_log_that_fits_several_causes():
+    log = REPORTS["container-cuinit-unknown-error-303"]["log"]
+    found(explain(log), "driver-missing", "three causes", "to tell which")
+    assert problems(explain(log, target=machine(container=True))) == ["container-without-gpu"]
+    case = REPORTS["wsl-docker-no-device-but-smi-works"]
+    report = explain(case["log"], target=machine(card="7.5", driver="531.68", wsl=2, container=True))
+    found(report, "cuda-no-device", "under WSL", *case["mentions"])
+
+
+def test_every_pattern_matches_and_every_rule_has_words_for_it():
+    samples = {"version": "9.1", "wanted": "9.3", "library": "libx.so.1", "name": "tensorflow", "symbol": "TF_X"}
+    samples |= {"gfx": "gfx803", "list": "gfx900"}
+    for rule in rulebook.rules():
+        for pattern in rule.match:
+            assert len(anchor(pattern)) >= 2, pattern
+            report = explain(pattern.replace("*", " x ").format_map(samples) + " .")
+            assert report.findings[0].code != "log-not-recognised", pattern
+
+
+def test_a_message_is_found_anywhere_in_a_long_log(monkeypatch):
+    monkeypatch.setattr(reading, "BLOCK", 9000)
+    filler = "".join(f"step {n}: loss 0.{n}\n" for n in range(4000))
+    for place in range(53_900, 54_010, 11):  # around the end of a block
+        log = filler[:place] + "\n" + not_loaded("libcudart.so.10.1") + filler
+        assert found(explain(log), "cuda-library-missing").title.endswith("libcudart.so.10.1")
+
+
+class Endless(io.RawIOBase):
+    def __init__(self, start, byte):
+        self.start, self.byte = start, byte
+
+    def read(self, size):
+        start, self.start = self.start, b""
+        return start or self.byte * size
+
+
+@pytest.mark.parametrize(
+    ("stream", "code"),
+    [
+        (io.BytesIO(random.Random(1).randbytes(9000)), "log-not-text"),
+        (io.BytesIO(b"\x1f\x8b\x08 zipped"), "log-not-text"),
+        (Endless(b"", b"\0"), "log-not-text"),
+        (Endless(b"", b"a"), "log-line-endless"),
+    ],
+)
+def test_what_is_no_log_is_refused(stream, code):
+    with pytest.raises(TfenvError) as refusal:
+        doctor(log=stream)
+    assert (refusal.value.finding.code, refusal.value.status) == (code, Exit.USAGE)
+
+
+def test_what_came_before_an_endless_line_is_explained():
+    assert problems(doctor(log=Endless(b"Illegal instruction\n", b"a"))) == ["cpu-unsupported", "log-line-endless"]
+
+
+PIECES = [
+    piece for rule in rulebook.rules() for pattern in rule.match for piece in pattern.replace("}", "{").split("{")[::2]
+]
+VALUES = [
+    "9.1",
+    "0",
+    "999999999",
+    "libcudnn.so.8",
+    "cudart64_1.dll",
+    "gfx90a",
+    "tensorflow",
+    "{pip}",
+    "\n",
+    "'",
+    "$(x)",
+]
+
+
+@given(st.binary(max_size=200) | st.lists(st.sampled_from(PIECES) | st.sampled_from(VALUES), max_size=12).map("".join))
+def test_any_input_gets_findings_or_a_refusal(data):
+    try:
+        report = explain(data)
+    except TfenvError as refusal:
+        assert refusal.finding.code == "log-not-text"
+    else:
+        assert report.findings and not any("$(x)" in finding.fix for finding in report.findings)
+
+
+@pytest.mark.on_demand
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux reports it")
+@pytest.mark.parametrize("varied", [False, True])
+def test_500_mb_are_streamed_in_linear_time_and_little_memory(tmp_path, varied):
+    """`varied`: no two lines have the same words, which is the slowest kind of log."""
+    chance, log, seconds = random.Random(1), tmp_path / "log", []
+    peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); print(resource.getrusage(-1).ru_maxrss)"
+    for megabytes in (50, 500):
+        with log.open("w") as file:
+            while file.tell() < megabytes * 10**6:
+                lines = (
+                    f"{STAMP}step {n} of {chance.randbytes(24).hex() if varied else 'training'}: loss {chance.random()}\n"
+                    for n in range(5000)
+                )
+                file.write(NOISE + "\n" + "".join(lines))
+            file.write(not_loaded("libcudnn.so.8"))
+        start = time.monotonic()
+        output = run(sys.executable, "-c", peak, *TFENV, "doctor", "--log", log).stdout
+        seconds.append(time.monotonic() - start)
+        print(f"{megabytes} MB: {seconds[-1]:.1f} s, {int(output.split()[-1]) // 1024} MB of memory")
+        assert "libcudnn.so.8" in output and int(output.split()[-1]) < 150 * 1024
+    assert seconds[1] < 20 * seconds[0]

@@ -1,0 +1,38 @@
+"""Seeded property tests: whatever a parser is given, it answers or raises TfenvError."""
+
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfenv
+from tests.support.cli import V1
+from tests.support.properties import answers_or_refuses, fragments, mutated
+from tfenv.host.adapters import parse_adapters
+from tfenv.host.amd import parse_rocminfo
+from tfenv.host.model import Vendor
+from tfenv.host.visibility import apply_cuda_visibility
+from tfenv.host.windows import parse_wsl_list
+
+
+@given(st.data())
+def test_target_files(folder, data):
+    (folder / "t.json").write_text(json.dumps(mutated(data, json.loads((V1 / "target.json").read_text()))))
+    with answers_or_refuses():
+        assert tfenv.resolve(target=tfenv.read_target(folder / "t.json")).runtimes
+
+
+@given(fragments("0", "1", "7", ",", "-1", "GPU-a", "GPU-", " ", "9" * 5000))
+def test_visibility_only_hides(value):
+    gpus = [tfenv.Gpu(vendor=Vendor.NVIDIA, uuid=uuid) for uuid in ("GPU-aa", "GPU-bb")]
+    shown = apply_cuda_visibility(gpus, value)
+    assert [gpu.uuid for gpu in shown] == ["GPU-aa", "GPU-bb"]
+    assert not value.startswith("-") or not any(gpu.usable for gpu in shown)
+    assert not value.startswith("1,") or shown[1].usable
+
+
+@given(fragments("Agent 1", "\n", "  Name:  gfx90a", "* U  Running  2", "VEN_10DE", "|", "VEN_"))
+def test_tool_output(text):
+    assert all(gpu.gfx.startswith("gfx") for gpu in parse_rocminfo(text))
+    assert all(entry.version in (1, 2) for entry in parse_wsl_list(text))
+    assert all(gpu.vendor in Vendor for gpu in parse_adapters(text.splitlines()))

@@ -1,0 +1,264 @@
+"""uv, rattler and requests against a loopback mirror that misbehaves: success, or one clear error."""
+
+import hashlib
+import os
+import random
+import ssl
+
+import pytest
+
+from tests.support.cli import need, run, tfenv
+from tests.support.mirror import publish_conda, publish_wheel, serve
+from tfenv import Request, TfenvError
+from tfenv.builder.fetch import fetch_conda, fetch_wheels
+from tfenv.deployer.options import DeployOptions
+from tfenv.host.model import Target
+from tfenv.host.target_file import with_flags
+from tfenv.profiles.model import Packages
+from tfenv.resolver.matcher import resolve
+from tfenv.sources import cache
+from tfenv.sources.conda import install_conda, solve_conda
+from tfenv.sources.download import download
+from tfenv.sources.network import Network, conda_channel, python_index
+from tfenv.sources.wheels import Interpreter, install_wheels, resolve_wheels
+from tfenv.storage.lockfile import LockedRuntime
+
+CONTENT = random.Random(0).randbytes(400_000)
+PACKAGES = Packages(wheels=("small",))
+LINUX = Interpreter("linux-x64", "3.12")
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    for name in [
+        name for name in os.environ if name.startswith(("PIP_", "UV_", "CONDA")) or name.lower().endswith("_proxy")
+    ]:
+        monkeypatch.delenv(name)
+    settings = {
+        "TFENV_TF_CACHE": tmp_path / "cache",
+        "TFENV_TF_TIMEOUT": 2,
+        "TFENV_TF_RETRIES": 2,
+        "PIP_CONFIG_FILE": os.devnull,
+    }
+    for name, value in (settings | {"HOME": tmp_path, "USERPROFILE": tmp_path}).items():
+        monkeypatch.setenv(name, str(value))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    root = tmp_path_factory.mktemp("mirror")
+    publish_wheel(root / "simple/small", "small", content=CONTENT)
+    publish_conda(root / "conda-forge", "small", CONTENT)
+    (root / "a.tar.gz").write_bytes(CONTENT)
+    return root
+
+
+@pytest.fixture(scope="module")
+def locked(files, tmp_path_factory):
+    """Locked through one mirror, to be installed through others."""
+    with pytest.MonkeyPatch.context() as patch, serve(files) as site:
+        patch.setenv("TFENV_TF_CACHE", str(tmp_path_factory.mktemp("cache")))
+        network = network_for(site.url)
+        wheels = resolve_wheels(PACKAGES, LINUX, network, dependencies=True)
+        return {"wheel": wheels, "conda": solve_conda(["small"], [], "linux-x64", None, network).files}
+
+
+def network_for(url, **more):
+    return Network(index_url=f"{url}/simple", channel=f"{url}/conda-forge", **more)
+
+
+def fetch(source, url, locked, target, **more):
+    network = network_for(url, **more)
+    if source == "wheel":
+        install_wheels(locked["wheel"], PACKAGES, LINUX, network, target, print)
+        return (target / "small.py").read_bytes()
+    if source == "conda":
+        install_conda(locked["conda"], "linux-x64", network, target)
+        return (target / "data").read_bytes()
+    return download(
+        f"{url}/a.tar.gz", network, flag="--archive-mirror", sha256=hashlib.sha256(CONTENT).hexdigest()
+    ).read_bytes()
+
+
+SOURCES = pytest.mark.parametrize("source", ["wheel", "conda", "archive"])
+
+
+@SOURCES
+@pytest.mark.parametrize("fault", ["drop", "stall", 429, 503])
+def test_a_passing_fault_is_retried(source, fault, files, locked, tmp_path):
+    with serve(files, [fault, None]) as site:
+        assert fetch(source, site.url, locked, tmp_path / "out") == CONTENT
+    if (source, fault) == ("archive", "drop"):
+        assert site.requests[-1][1].startswith("bytes=")
+
+
+@SOURCES
+def test_a_slow_transfer_is_not_a_stalled_one(source, files, locked, tmp_path):
+    with serve(files, ["slow"]) as site:
+        assert fetch(source, site.url, locked, tmp_path / "out") == CONTENT
+
+
+@SOURCES
+@pytest.mark.parametrize("fault", ["corrupt", 401, 503])
+def test_a_lasting_fault_is_one_clear_error(source, fault, files, locked, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFENV_TF_RETRIES", "0")
+    with serve(files, [fault]) as site, pytest.raises(TfenvError) as failure:
+        fetch(source, site.url.replace("://", "://me:s3cret@"), locked, tmp_path / "out")
+    assert failure.value.status == 4
+    assert "s3cret" not in repr(failure.value.finding)
+    assert failure.value.finding.fix
+    assert fault != 401 or "credentials" in failure.value.finding.cause
+    with serve(files) as site:
+        assert fetch(source, site.url, locked, tmp_path / "again") == CONTENT
+
+
+@SOURCES
+def test_another_file_under_the_same_name_is_named(source, locked, tmp_path):
+    publish_wheel(tmp_path / "m/simple/small", "small", content=b"other")
+    publish_conda(tmp_path / "m/conda-forge", "small", b"other")
+    (tmp_path / "m/a.tar.gz").write_bytes(b"other")
+    with serve(tmp_path / "m") as site, pytest.raises(TfenvError) as failure:
+        fetch(source, site.url, locked, tmp_path / "out")
+    name = {"wheel": "small-1.0-py3-none-any.whl", "conda": "small-1.0-0.tar.bz2", "archive": "a.tar.gz"}[source]
+    assert (failure.value.finding.code, failure.value.finding.title) == (
+        "hash-mismatch",
+        f"{name} has the wrong SHA-256",
+    )
+
+
+@SOURCES
+def test_credentials_work_and_are_not_written_down(source, files, locked, tmp_path):
+    with serve(files, login="me:s3cret") as site:
+        assert fetch(source, site.url.replace("://", "://me:s3cret@"), locked, tmp_path / "out") == CONTENT
+        assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+        cache.clean()
+        (tmp_path / ("_netrc" if os.name == "nt" else ".netrc")).write_text(
+            "machine 127.0.0.1 login me password s3cret\n"
+        )
+        assert fetch(source, site.url, locked, tmp_path / "again") == CONTENT
+
+
+@SOURCES
+def test_offline_uses_only_the_cache(source, files, locked, tmp_path):
+    with serve(files) as site:
+        with pytest.raises(TfenvError, match="--offline"):
+            fetch(source, site.url, locked, tmp_path / "none", offline=True)
+        assert not site.requests
+        fetch(source, site.url, locked, tmp_path / "first")
+        site.requests.clear()
+        assert fetch(source, site.url, locked, tmp_path / "second", offline=True) == CONTENT
+        assert not site.requests
+
+
+@SOURCES
+def test_a_private_authority_named_for_pip(source, files, locked, tmp_path, monkeypatch):
+    need("openssl")
+    new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"]
+    run(
+        *new,
+        "-subj",
+        "/CN=Test CA",
+        "-keyout",
+        "ca.key",
+        "-out",
+        "ca.pem",
+        "-addext",
+        "keyUsage=keyCertSign",
+        cwd=tmp_path,
+    )
+    leaf = [
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+        "-CA",
+        "ca.pem",
+        "-CAkey",
+        "ca.key",
+    ]
+    run(*new, "-subj", "/CN=mirror", "-keyout", "site.key", "-out", "site.pem", *leaf, cwd=tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "site.pem", tmp_path / "site.key")
+    monkeypatch.setenv("TFENV_TF_RETRIES", "0")
+    with serve(files, tls=tls) as site:
+        with pytest.raises(TfenvError, match="SSL_CERT_FILE"):
+            fetch(source, site.url, locked, tmp_path / "none")
+        monkeypatch.setenv("PIP_CERT", str(tmp_path / "ca.pem"))
+        assert fetch(source, site.url, locked, tmp_path / "out") == CONTENT
+
+
+@SOURCES
+def test_a_proxy_named_for_pip(source, files, locked, tmp_path, monkeypatch):
+    # A proxy is asked for whole addresses, so this one finds the files below a folder of that name.
+    need("ln")
+    (tmp_path / "proxy/http:").mkdir(parents=True)
+    (tmp_path / "proxy/http:/127.0.0.2:1").symlink_to(files)
+    with serve(tmp_path / "proxy") as proxy:
+        monkeypatch.setenv("PIP_PROXY", proxy.url)
+        assert fetch(source, "http://127.0.0.2:1", locked, tmp_path / "out") == CONTENT
+
+
+def test_damaged_cache_entries_are_fetched_again(files, locked, tmp_path):
+    runtime = LockedRuntime(
+        build=resolve(target=Target(platform="linux-x64")).runtimes[0], files=(*locked["wheel"], *locked["conda"])
+    )
+    with serve(files) as site:
+        for attempt in ("first", "second"):
+            out = tmp_path / attempt
+            options = DeployOptions(network=network_for(site.url))
+            fetch_conda(runtime, out / "conda", options)
+            fetch_wheels(runtime, locked["wheel"], out / "wheels", options)
+            assert (out / "conda/data").read_bytes() == (out / "wheels/small.py").read_bytes() == CONTENT
+            assert fetch("archive", site.url, locked, out) == CONTENT
+            copies = [
+                path for path in (tmp_path / "cache").rglob("*") if path.is_file() and path.read_bytes() == CONTENT
+            ]
+            assert len(copies) >= 3
+            for path in copies:
+                path.write_bytes(CONTENT[::-1])
+
+
+def test_the_users_mirror_settings(tmp_path, monkeypatch):
+    (tmp_path / "pip.ini").write_text(
+        "[global]\nindex-url = https://pip.test/simple\nextra-index-url = https://a.test\n  file:///no/such\n"
+    )
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.ini"))
+    assert python_index(Network()).default == "https://pip.test/simple"
+    assert "https://a.test" in python_index(Network()).extras
+    assert "file:///no/such" not in python_index(Network()).extras
+    (tmp_path / "uv.toml").write_text('[[index]]\nurl = "https://uv.test/simple"\ndefault = true\n')
+    monkeypatch.chdir(tmp_path)
+    assert python_index(Network()).default == "https://uv.test/simple"
+    assert python_index(Network(index_url="https://flag.test")).default == "https://flag.test"
+    (tmp_path / ".condarc").write_text("channel_alias: https://conda.test/\n")
+    assert conda_channel(Network()) == "https://conda.test/conda-forge"
+
+
+def test_cache_clean_removes_only_its_own(files, locked, tmp_path):
+    with serve(files) as site:
+        fetch("archive", site.url, locked, tmp_path)
+    (tmp_path / "cache/theirs").write_text("kept")
+    assert tfenv("cache", "info", "--json").json["size_bytes"] >= len(CONTENT)
+    with cache.in_use():
+        assert tfenv("cache", "clean", "--json", status=4).codes == ["cache-in-use"]
+    assert tfenv("cache", "clean", "--json").json["freed_bytes"] >= len(CONTENT)
+    assert (tfenv("cache", "info", "--json").json["size_bytes"], (tmp_path / "cache/theirs").read_text()) == (0, "kept")
+
+
+@pytest.mark.parametrize(
+    ("rocm", "gfx", "path", "version"),
+    [
+        ("7.2.0", "gfx1100", "rocm/manylinux/rocm-rel-7.2", "2.20.0.dev0+selfbuilt"),
+        (None, "gfx942", "whl-multi-arch/tensorflow-rocm", "2.21.0+rocm10.0.0"),
+    ],
+)
+def test_amds_repositories_through_a_mirror(rocm, gfx, path, version, tmp_path):
+    publish_wheel(tmp_path / "amd" / path, "tensorflow-rocm", version=version)
+    target = with_flags(Target(platform="linux-x64"), None, [], gfx, rocm)
+    packages = resolve(Request(gpu=True), target).runtimes[0].packages
+    with serve(tmp_path / "amd") as site:
+        network = network_for(site.url, rocm_mirror=site.url)
+        (file,) = resolve_wheels(
+            Packages(wheels=packages.wheels[:1], repositories=packages.repositories), LINUX, network, dependencies=False
+        )
+    assert file.version == version

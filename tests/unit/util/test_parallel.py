@@ -1,0 +1,71 @@
+"""Tasks that run at once."""
+
+import sys
+import threading
+import time
+
+import pytest
+
+from tfenv.util import process
+from tfenv.util.parallel import checkpoint, each_file, in_background, together
+
+
+def fail():
+    time.sleep(0.2)
+    raise ValueError("the cause")
+
+
+def spin():
+    while True:
+        checkpoint()
+        time.sleep(0.01)
+
+
+def child():
+    process.run([sys.executable, "-c", "import time; time.sleep(600)"], timeout=None)
+    pytest.fail("the task went on after its child was killed")
+
+
+def test_results_keep_their_order_and_the_first_task_stays_in_this_thread():
+    assert together(threading.get_ident, lambda: time.sleep(0.1), lambda: 3) == [threading.get_ident(), None, 3]
+
+
+@pytest.mark.parametrize("first", [spin, child])
+def test_one_failure_ends_loops_and_children_at_any_depth(first):
+    before = threading.active_count()
+    with pytest.raises(ValueError, match="the cause"):
+        together(first, lambda: together(spin, child), fail)
+    time.sleep(0.2)
+    assert threading.active_count() <= before
+    assert process.run([sys.executable, "-c", "pass"], timeout=60).ok  # later work is not stopped
+
+
+def test_ctrl_c_is_the_cause_even_if_a_child_died_of_it_first():
+    def interrupted():
+        time.sleep(0.4)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        together(interrupted, fail)
+
+
+def test_a_failure_leaves_unrelated_work_alone():
+    other = in_background(lambda: process.run([sys.executable, "-c", "import time; time.sleep(1)"], timeout=60))
+    with pytest.raises(ValueError, match="the cause"):
+        together(spin, in_background(fail))
+    assert other().ok
+
+
+def test_threads_that_start_together_all_find_uv():
+    code = (
+        "import sys; sys.setswitchinterval(1e-6); import uv; from tfenv.util.parallel import together;"
+        "from tfenv.sources.wheels import _uv_program; import sysconfig; sysconfig._CONFIG_VARS = None;"
+        "sys.modules.pop(sysconfig._get_sysconfigdata_name(), None); print(len(set(together(*[_uv_program] * 8))))"
+    )
+    assert process.run([sys.executable, "-c", code], timeout=60).stdout == "1\n"
+
+
+def test_each_file_is_worked_on_once():
+    sizes, seen = {str(number): number << 16 for number in range(200)}, []
+    assert each_file(sizes, lambda name: seen.append(name) or int(name)) == {name: int(name) for name in sizes}
+    assert sorted(seen) == sorted(sizes)

@@ -1,0 +1,1 @@
+"""Builds a runtime folder from a lock."""

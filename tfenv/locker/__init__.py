@@ -1,0 +1,1 @@
+"""Turns a plan into a lock, which names every file."""

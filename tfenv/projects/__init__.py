@@ -1,0 +1,1 @@
+"""Reads users' project files into a request."""

@@ -1,0 +1,155 @@
+"""tfenv's cache. uv's and rattler's files live in it too."""
+
+import functools
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from tfenv.util.files import digest_of, sha256_of, write_atomic
+
+# Only these are ever measured or removed, because TFENV_TF_CACHE may name a folder that holds other things.
+PARTS = {
+    "wheels": "Python packages",
+    "conda": "Python itself and old CUDA",
+    "downloads": "archives and NuGet packages",
+    "files": "the rest of the runtimes that were built",
+    "builds": "which files each of those has",
+    "bytecode": "which sources have been compiled",
+    "choices": "recent choices of packages",
+    "proofs": "recorded verifications",
+    "fetched": "which packages have been downloaded",
+    "scratch": "work in progress",
+}
+_TAG = "CACHEDIR.TAG"
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("TFENV_TF_CACHE"):
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
+    import platformdirs
+
+    return platformdirs.user_cache_path("tfenv-tf", appauthor=False)
+
+
+def _folder(name: str) -> Path:
+    return cache_dir() / "v1" / name
+
+
+def part(name: str) -> Path:
+    folder = _folder(name)
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder.parent / _TAG).write_text("Signature: 8a477f597d28d172789f06886806bc55\n# Made by tfenv.\n")
+    return folder
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(dir=part("scratch"), ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def in_use() -> Iterator[None]:
+    """Keeps `clean` away while a deploy runs. Each user holds a lock of its own, which a kill releases."""
+    from filelock import FileLock
+
+    mine = part("users") / f"{os.getpid()}-{os.urandom(4).hex()}.lock"
+    lock = FileLock(mine)
+    with FileLock(part("users") / "door"):
+        if not _others():
+            shutil.rmtree(_folder("scratch"), ignore_errors=True)  # what killed runs left
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+        mine.unlink(missing_ok=True)
+
+
+def _others() -> bool:
+    from filelock import FileLock, Timeout
+
+    for path in part("users").glob("*.lock"):
+        try:
+            with FileLock(path, timeout=0):
+                pass
+        except Timeout:
+            return True
+        path.unlink(missing_ok=True)
+    return False
+
+
+def was_fetched(sha256: str) -> bool:
+    """For estimates only: the tools check their own entries."""
+    return (_folder("fetched") / sha256).exists()
+
+
+def note_fetched(sha256: str) -> None:
+    (part("fetched") / sha256).touch()
+
+
+@functools.cache
+def _own_code() -> list[str]:
+    return [sha256_of(path) for path in sorted(Path(__file__).parents[1].rglob("*")) if path.suffix in (".py", ".toml")]
+
+
+def _record(name: str, key: object) -> Path:
+    return _folder(name) / digest_of([key, _own_code()])
+
+
+def remember(name: str, key: object, data: object) -> None:
+    """Keeps JSON data under a JSON key, for this very tfenv only. It only saves time, so a failure is passed over."""
+    text = json.dumps(data)
+    with suppress(OSError), scratch() as drafts:
+        part(name)
+        write_atomic(_record(name, key), f"{zlib.crc32(text.encode())} {text}", drafts)
+
+
+def recall(name: str, key: object) -> Any:
+    """None for a record that is missing or damaged."""
+    with suppress(OSError, ValueError):
+        checksum, _, text = _record(name, key).read_bytes().partition(b" ")
+        if int(checksum) == zlib.crc32(text):
+            return json.loads(text)
+    return None
+
+
+def sizes() -> dict[str, int]:
+    """A file that several parts link to counts in the first."""
+    seen: set[int] = set()
+    found = dict.fromkeys(PARTS, 0)
+    for name in PARTS:
+        for path in (os.path.join(base, file) for base, _, files in os.walk(_folder(name)) for file in files):
+            with suppress(FileNotFoundError):  # a deploy may be at work
+                status = os.lstat(path)
+                found[name] += 0 if status.st_nlink > 1 and status.st_ino in seen else status.st_size
+                seen.add(status.st_ino)
+    return found
+
+
+def clean() -> int:
+    """Empties the cache and returns the bytes freed. Deployments do not depend on it."""
+    from filelock import FileLock
+
+    from tfenv.errors import transfer_failed
+
+    if not (cache_dir() / "v1" / _TAG).exists():
+        return 0
+    with FileLock(part("users") / "door"):
+        if _others():
+            raise transfer_failed(
+                "cache-in-use", "another tfenv is using the cache", fix="Try again when it has finished."
+            )
+        freed = sum(sizes().values())
+        for name in PARTS:
+            if _folder(name).exists():
+                shutil.rmtree(_folder(name))
+    return freed

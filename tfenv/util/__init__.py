@@ -1,0 +1,1 @@
+"""Files, child processes and binary headers: plumbing that knows nothing of TensorFlow."""

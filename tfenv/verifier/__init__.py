@@ -1,0 +1,1 @@
+"""Runs TensorFlow in a child process, for deploy, check --full and doctor."""
