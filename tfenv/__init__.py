@@ -9,58 +9,80 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from tfenv.deployer.check import check as check
     from tfenv.deployer.deploy import deploy as deploy
+    from tfenv.deployer.lock import lock as lock
     from tfenv.deployer.options import DeployOptions as DeployOptions
-    from tfenv.deployer.session import DeployResult as DeployResult
+    from tfenv.deployer.options import Progress as Progress
+    from tfenv.deployer.pack import pack as pack
+    from tfenv.deployer.resolve import resolve as resolve
+    from tfenv.deployer.rollback import rollback as rollback
+    from tfenv.deployer.unpack import unpack as unpack
+    from tfenv.deployer.update import DeployResult as DeployResult
     from tfenv.diagnosis.report import DoctorReport as DoctorReport
     from tfenv.diagnosis.report import doctor as doctor
+    from tfenv.errors import Exit as Exit
     from tfenv.errors import TfenvError as TfenvError
+    from tfenv.findings import Command as Command
     from tfenv.findings import Finding as Finding
+    from tfenv.findings import Manual as Manual
+    from tfenv.findings import SetVariable as SetVariable
     from tfenv.findings import Severity as Severity
     from tfenv.host.detect import detect as detect
     from tfenv.host.model import Gpu as Gpu
     from tfenv.host.model import Host as Host
     from tfenv.host.model import Target as Target
+    from tfenv.host.model import Vendor as Vendor
+    from tfenv.host.platforms import Platform as Platform
     from tfenv.host.target_file import read_target as read_target
-    from tfenv.locker.locking import lock as lock
-    from tfenv.resolver.matcher import resolve as resolve
+    from tfenv.profiles.model import Kind as Kind
+    from tfenv.profiles.model import Profile as Profile
     from tfenv.resolver.plan import Plan as Plan
     from tfenv.runtime.check import CheckResult as CheckResult
-    from tfenv.runtime.check import check as check
     from tfenv.runtime.manifest import Runtime as Runtime
+    from tfenv.runtime.manifest import Verified as Verified
+    from tfenv.runtime.request import FolderRequest as FolderRequest
     from tfenv.runtime.request import Request as Request
     from tfenv.sources.network import Network as Network
-    from tfenv.storage.bundle import pack as pack
-    from tfenv.storage.bundle import unpack as unpack
-    from tfenv.storage.folder import rollback as rollback
     from tfenv.storage.lockfile import Lock as Lock
 
 _HOMES = {
     "CheckResult": "runtime.check",
+    "Command": "findings",
     "DeployOptions": "deployer.options",
-    "DeployResult": "deployer.session",
+    "DeployResult": "deployer.update",
     "DoctorReport": "diagnosis.report",
+    "Exit": "errors",
     "Finding": "findings",
+    "FolderRequest": "runtime.request",
     "Gpu": "host.model",
     "Host": "host.model",
+    "Kind": "profiles.model",
     "Lock": "storage.lockfile",
+    "Manual": "findings",
     "Network": "sources.network",
     "Plan": "resolver.plan",
+    "Platform": "host.platforms",
+    "Profile": "profiles.model",
+    "Progress": "deployer.options",
     "Request": "runtime.request",
     "Runtime": "runtime.manifest",
+    "SetVariable": "findings",
     "Severity": "findings",
     "Target": "host.model",
     "TfenvError": "errors",
-    "check": "runtime.check",
+    "Vendor": "host.model",
+    "Verified": "runtime.manifest",
+    "check": "deployer.check",
     "deploy": "deployer.deploy",
     "detect": "host.detect",
     "doctor": "diagnosis.report",
-    "lock": "locker.locking",
-    "pack": "storage.bundle",
+    "lock": "deployer.lock",
+    "pack": "deployer.pack",
     "read_target": "host.target_file",
-    "resolve": "resolver.matcher",
-    "rollback": "storage.folder",
-    "unpack": "storage.bundle",
+    "resolve": "deployer.resolve",
+    "rollback": "deployer.rollback",
+    "unpack": "deployer.unpack",
 }
 
 if not TYPE_CHECKING:

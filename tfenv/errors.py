@@ -5,7 +5,7 @@ import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from tfenv.findings import Finding, error
+from tfenv.findings import Command, Finding, Fix, error
 
 
 class Exit(enum.IntEnum):
@@ -27,16 +27,19 @@ class TfenvError(Exception):
         self.details = details or {}
 
 
-def bad_input(code: str, title: str, cause: str = "", fix: str = "") -> TfenvError:
+def bad_input(code: str, title: str, cause: str = "", fix: Fix = "") -> TfenvError:
     return TfenvError(error(code, title, cause, fix), Exit.USAGE)
 
 
-def transfer_failed(code: str, title: str, cause: str = "", fix: str = "", evidence: Iterable[str] = ()) -> TfenvError:
+def transfer_failed(code: str, title: str, cause: str = "", fix: Fix = "", evidence: Iterable[str] = ()) -> TfenvError:
     return TfenvError(error(code, title, cause, fix, evidence), Exit.TRANSFER)
 
 
 def disk_full(cause: str) -> TfenvError:
-    fix = "Free some space (tfenv cache clean), or move the cache with TFENV_TF_CACHE, and run the command again."
+    fix: Fix = [
+        "Free some space, or move the cache with TFENV_TF_CACHE, and run the command again.",
+        Command.of("tfenv", "cache", "clean", label="To empty the cache"),
+    ]
     return transfer_failed("disk-full", "there is not enough disk space", cause, fix)
 
 

@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from tfenv.deployer.session import Session
 
 import tfenv as api
 from tests.support.cli import manifest_of, rewrite, root_of, run, tfenv
 from tests.support.system import need_namespaces
 from tfenv.builder.bytecode import Compiler
-from tfenv.deployer.session import Session
 from tfenv.locker import solving
 from tfenv.locker.locking import lock_plan
 from tfenv.runtime.manifest import Recipe

@@ -11,7 +11,8 @@ from tests.support.cli import DATA, run, tfenv
 from tests.support.dotnet import project
 from tfenv.dotnet.loader import loader_files
 from tfenv.host.system import probe_system
-from tfenv.storage.folder import OWNED, sweep
+from tfenv.storage.cleanup import remove_unused
+from tfenv.storage.folder import OWNED
 
 CASES = json.loads((DATA / "selection.json").read_text())
 CARDS = [
@@ -150,9 +151,9 @@ def test_a_running_app_keeps_its_runtime(tmp_path, library, dotnet, probe):
         [dotnet.program, probe, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}
     ) as app:
         assert json.loads(app.stdout.readline())["selected"] == "cpu"
-        assert [finding.code for finding in sweep(folder, None)] == ["runtime-in-use"]
+        assert [finding.code for finding in remove_unused(folder, None)] == ["runtime-in-use"]
         assert (folder / "runtimes/cpu/tf.so").exists()
-    assert sweep(folder, None) == []
+    assert remove_unused(folder, None) == []
     assert not (folder / "runtimes/cpu").exists()
 
 

@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from tfenv.errors import disk_full, transfer_failed
 from tfenv.host.system import probe_system
@@ -14,71 +15,107 @@ from tfenv.resolver.plan import Build
 from tfenv.sources import cache
 from tfenv.sources.conda import install_conda, solve_conda
 from tfenv.sources.network import Network
-from tfenv.storage.inventory import Hashes, Inventory, hash_files, identity, walk
+from tfenv.storage.inventory import (
+    FileEntry,
+    FileState,
+    Inventory,
+    KnownHashes,
+    files_of,
+    hash_files,
+    parse_entry,
+)
 from tfenv.storage.store import Store
 from tfenv.util import process
+from tfenv.util.files import walk
 from tfenv.util.parallel import checkpoint, together, workers
 
-_SCRIPT = Path(__file__).parent / "compile_child.py"
+_SCRIPT = Path(__file__).with_name("compile_child.py")
 # A quarter of the compiling, and nothing that a model uses. They still work, as source.
 _SELDOM_IMPORTED = re.compile(r"(^|/)(tests|idlelib|turtledemo|pygments/lexers)/")
+_DOES_NOT_COMPILE = ""
+_JOBS_PER_CHILD = 20  # at least
+
+
+class _Job(NamedTuple):
+    """One file for compile_child.py."""
+
+    source: str
+    target: str
+    name: str  # as tracebacks show it
+    shipped: str  # bytecode that came with the package; empty for none
 
 
 class Compiler:
     """Compiles each source once, and takes from the store what an earlier build compiled."""
 
-    def __init__(self, python: Path, build: Build, network: Network, hashes: Hashes) -> None:
-        self._python, self._build, self._network, self._hashes = python, build, network, hashes
+    def __init__(self, python: Path, build: Build, network: Network, hashes: KnownHashes) -> None:
+        self._python = python
+        self._build = build
+        self._network = network
+        self._hashes = hashes
+        self._store = Store()
         self._tag = "cpython-" + build.wheel_python.replace(".", "")
-        # From a source's SHA-256 to its bytecode's entry in an inventory; empty for a file that does not compile.
-        self._known: dict[str, str] = cache.recall("bytecode", self._tag) or {}
-        self._done: set[tuple[int, int, int]] = set()
-        self.native = probe_system().platform == build.requires.platform
+        self._known = self._recall()
+        self._done: set[FileState] = set()
+        self.is_native = probe_system().platform == build.requires.platform
+
+    def _recall(self) -> dict[str, str]:
+        """By a source's SHA-256, its bytecode's entry in an inventory."""
+        return cache.recall("bytecode", self._tag) or {}
 
     def add(self, folder: Path, shipped: Path | None = None) -> None:
         """Compiles the sources below a folder that are new or have changed. Several calls may run at once.
 
         `shipped` is the folder that it was copied from, if the bytecode there is to be trusted.
         """
-        found = {entry.path: name for name, entry in walk(folder) if _wanted(name) and not entry.is_symlink()}
-        keys = {path: key for path in found if (key := identity(path)) not in self._done}
-        store, jobs = Store(), []
-        for path, digest in hash_files(keys, self._hashes).items():
+        names = {entry.path: name for name, entry in walk(folder) if _is_wanted(name) and not entry.is_symlink()}
+        states = {path: FileState.of(path) for path in names}
+        sources = hash_files((path for path in names if states[path] not in self._done), self._hashes)
+        jobs = []
+        for path in sorted(sources, key=lambda path: sources[path].size, reverse=True):
             checkpoint()
-            target, content = self._target(path), self._known.get(digest)
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(os.path.dirname(target))
-            draft = target + ".new"  # as in payload/compile.py, nobody may see half a file
-            if content and store.copy_out(content, draft):
-                os.replace(draft, target)
+            if self._reuse(sources[path], self._target(path)):
                 continue
-            for stale in (draft, target):  # a damaged copy, or the bytecode of the source as it was before
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(stale)
-            if content != "":
-                jobs.append((path, target, found[path], self._target(f"{shipped}/{found[path]}") if shipped else ""))
+            job = _Job(path, self._target(path), names[path], shipped="")
+            if shipped:
+                job = job._replace(shipped=self._target(f"{shipped}/{names[path]}"))
+            jobs.append(job)
         if jobs:
             with self._interpreter() as python:
-                _compile(python, sorted(jobs, key=lambda job: keys[job[0]][1], reverse=True))
-        self._done.update(keys.values())
+                _compile(python, jobs)
+        self._done.update(states.values())
+
+    def _reuse(self, source: FileEntry, target: str) -> bool:
+        """Takes the source's bytecode from the store. False if it must be compiled."""
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        known = self._known.get(source.sha256)
+        entry = known and parse_entry(known)
+        draft = target + ".new"  # as in compile_child.py, nobody may see half a file
+        if isinstance(entry, FileEntry) and self._store.copy_out(entry, draft):
+            os.replace(draft, target)
+            return True
+        for stale in (draft, target):  # a damaged copy, or the bytecode of the source as it was before
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(stale)
+        return known == _DOES_NOT_COMPILE
 
     def remember(self, inventory: Inventory) -> None:
-        """For when the store has been given the runtime's files."""
+        """Records what each source compiled to, once the store has the runtime's files."""
         learnt = {
-            content.partition(" ")[2]: inventory.get(self._target(name), "")
-            for name, content in inventory.items()
-            if _wanted(name) and not content.startswith("->")
+            entry.sha256: str(inventory.get(self._target(name), _DOES_NOT_COMPILE))
+            for name, entry in files_of(inventory).items()
+            if _is_wanted(name)
         }
-        cache.remember("bytecode", self._tag, (cache.recall("bytecode", self._tag) or {}) | learnt)
+        cache.remember("bytecode", self._tag, self._recall() | learnt)
 
     def _target(self, source: str) -> str:
         folder, name = os.path.split(source)
-        return f"{folder}/__pycache__/{name[:-3]}.{self._tag}.pyc".removeprefix("" if folder else "/")
+        return str(PurePosixPath(folder, "__pycache__", f"{name.removesuffix('.py')}.{self._tag}.pyc"))
 
     @contextlib.contextmanager
     def _interpreter(self) -> Iterator[Path]:
         """Bytecode is the same on every platform, so a runtime for another one borrows a Python of this one."""
-        if self.native:
+        if self.is_native:
             yield self._python
             return
         here = probe_system()
@@ -89,22 +126,19 @@ class Compiler:
             yield prefix / "bin" / "python"
 
 
-def _wanted(name: str) -> bool:
+def _is_wanted(name: str) -> bool:
     return name.endswith(".py") and not _SELDOM_IMPORTED.search(name)
 
 
-def _compile(python: Path, jobs: list[tuple[str, str, str, str]]) -> None:
-    """`jobs` come largest first, and are dealt out back and forth, so that the shares are even."""
-    count = min(workers(), len(jobs) // 20 + 1)
-    shares = [jobs[i :: 2 * count] + jobs[2 * count - 1 - i :: 2 * count] for i in range(count)]
-    command: list[str | Path] = [python, "-I", "-S", "-B", "-X", "utf8", _SCRIPT]
-    for outcome in together(
-        *(partial(process.run, command, timeout=3600, stdin=json.dumps(share)) for share in shares)
-    ):
+def _compile(python: Path, jobs: list[_Job]) -> None:
+    """Deals the jobs, which come largest first, to one child a core."""
+    children = min(workers(), len(jobs) // _JOBS_PER_CHILD + 1)
+    command: process.Arguments = [python, "-I", "-S", "-B", "-X", "utf8", _SCRIPT]
+    shares = [json.dumps(jobs[first::children]) for first in range(children)]
+    for outcome in together(*(partial(process.run_streaming, command, stdin=share) for share in shares)):
         if "No space left" in outcome.stderr:
             raise disk_full(outcome.tail(1)[0])
         if not outcome.ok:
+            title = "the deployed Python does not run"
             fix = "Deploy to a folder on a file system that lets programs run (not mounted noexec)."
-            raise transfer_failed(
-                "python-does-not-run", "the deployed Python does not run", f"It {outcome.ending}.", fix, outcome.tail()
-            )
+            raise transfer_failed("python-does-not-run", title, f"It {outcome.ending}.", fix, outcome.tail())

@@ -11,7 +11,9 @@ import sys
 import warnings
 from importlib.util import MAGIC_NUMBER, source_hash
 
-UNCHECKED_BY_HASH, BY_TIME = b"\1\0\0\0", b"\0\0\0\0"  # the kinds of header, from PEP 552
+# The kinds of header, from PEP 552.
+UNCHECKED_BY_HASH = b"\1\0\0\0"
+BY_TIME = b"\0\0\0\0"
 
 
 def shipped_code(path: str, source: bytes) -> bytes | None:

@@ -1,138 +1,132 @@
-"""Makes TensorFlow find the runtime's own GPU libraries, with no LD_LIBRARY_PATH.
+"""Makes a runtime's installed files loadable, and writes down how: its load recipe.
 
-TensorFlow opens them by bare name, which searches the RUNPATH of the library that asks. Several releases leave
-folders off that path, so every library is linked into the first folder that is on it.
+It needs nothing but the runtime's own files, and may run again over its earlier work. Those files may be hard links
+into another runtime, so they are replaced and never written to. See RECIPE_REVISION before changing what it gives.
 """
 
 import os
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from tfenv.profiles import catalog
-from tfenv.profiles.model import Profile
+from tfenv.builder.gpu_wiring import wire_gpu
+from tfenv.builder.host_program import add_host_program
+from tfenv.profiles.model import Kind, Source
 from tfenv.resolver.plan import Build
-from tfenv.runtime.manifest import Action, Recipe, Variable
-from tfenv.util.binaries import dependency_order, find_in, read_binary
+from tfenv.runtime import load_recipe
+from tfenv.runtime.manifest import STATE, Recipe, Variable, VariableAction
+from tfenv.storage import layout
+from tfenv.storage.lockfile import LockedRuntime
+from tfenv.util.binaries import read_binary
+from tfenv.util.files import link_or_copy, to_json, write_atomic
+from tfenv.util.records import dump
 
-_SYSTEM = (
-    "libc.",
-    "libm.",
-    "libdl.",
-    "librt.",
-    "libpthread.",
-    "libutil.",
-    "libstdc++.",
-    "libgcc_s.",
-    "ld-linux",
-    "libz.",
-)
+_HOOK = "_tfenv_follow"
+_LIBRARY_ENDINGS = {"win": "dll", "osx": "dylib", "linux": "so"}
 
 
-def wire(recipe: Recipe, build: Build, root: Path, site: Path, binaries: list[Path]) -> Recipe:
-    """`site` is where the wheels lie, and `binaries` are TensorFlow's own libraries."""
-    variables = [Variable(name, Action.DEFAULT, value) for name, value in build.environment.items()]
-    if build.cuda and build.requires.platform.startswith("win"):
-        folders = [_relative(path, root) for path in sorted(site.glob("nvidia/*/bin"))]
-        recipe = replace(recipe, dll_directories=(*recipe.dll_directories, *folders))
-        variables += [Variable("PATH", Action.PREPEND, folder) for folder in folders]
-    elif build.cuda:
-        recipe = _link_cuda(recipe, root, site, binaries)
-    if build.cuda and (tools := xla_tools(site)):
-        # XLA prefers a ptxas on PATH and the host's libdevice to its own, and those may be of any CUDA.
-        variables.append(Variable("PATH", Action.PREPEND, _relative(tools / "bin", root)))
-        variables.append(Variable("XLA_FLAGS", Action.OPTION, f"--xla_gpu_cuda_data_dir={_relative(tools, root)}"))
-    if build.profile in (Profile.CUDA, Profile.WSL2) and build.requires.platform.startswith("linux"):
-        # An image built on Linux may well be started under WSL2.
-        recipe = replace(recipe, host_libraries=tuple(catalog.table("wsl2")["host_libraries"]))
-    if build.profile is Profile.ROCM:
-        recipe, more = _rocm(recipe, root, site, binaries)
-        variables += more
-    return replace(recipe, environment=(*recipe.environment, *variables))
+def wire(root: Path, locked: LockedRuntime, library: str | None) -> Recipe:
+    """`library` is the file that exports the C API, relative to `root`; None for a Python runtime."""
+    if locked.build.kind is Kind.PYTHON or library is None:
+        return _wire_python(root, locked.build)
+    return _wire_c_library(root, locked, root / library)
 
 
-def xla_tools(site: Path) -> Path | None:
-    folder = site / "nvidia" / "cuda_nvcc"
-    return folder if folder.is_dir() else None
-
-
-def _relative(path: Path, root: Path) -> str:
-    return Path(os.path.relpath(path, root)).as_posix()
-
-
-def _libraries(folders: Iterable[Path], prefixes: tuple[str, ...]) -> dict[str, Path]:
-    """By the name that they are opened under."""
-    found: dict[str, Path] = {}
-    for path in (path for folder in folders for path in sorted(folder.glob("lib*.so*"))):
-        if path.name.startswith(prefixes) and ".alt." not in path.name and not path.is_symlink():
-            found.setdefault(read_binary(path).soname or path.name, path)
-    return found
-
-
-def _link_cuda(recipe: Recipe, root: Path, site: Path, binaries: list[Path]) -> Recipe:
-    libraries = _libraries([*sorted(site.glob("nvidia/*/lib")), root / "lib"], tuple(catalog.table("cuda")["wired"]))
-    order = dependency_order(libraries, sorted(libraries))
-    askers = [binary for binary in binaries if not binary.is_symlink()]
-    folders = [_search_folder(binary, root) for binary in askers]
-    for folder in dict.fromkeys(filter(None, folders)):
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, path in libraries.items():
-            if not os.path.lexists(folder / name):
-                (folder / name).symlink_to(os.path.relpath(path, folder))
-    # Loaded through the links, each library finds the others beside it.
-    home = next(filter(None, folders), None)
-    paths = tuple(_relative(home / name if home else libraries[name], root) for name in order)
-    if all(folders):
-        return replace(recipe, guarded=paths)
-    return replace(recipe, preload=(*recipe.preload, *paths))  # a library with no RUNPATH can only be handed them
-
-
-def _search_folder(binary: Path, root: Path) -> Path | None:
-    """The first folder of the runtime that the binary searches, preferring one that exists."""
-    inside = [entry for entry in read_binary(binary).runpath if Path(os.path.normpath(entry)).is_relative_to(root)]
-    # A path that climbs out of a missing folder cannot be made to exist by creating its end.
-    creatable = [entry for entry in inside if ".." not in entry.relative_to(binary.parent).as_posix().lstrip("./")]
-    chosen = next((entry for entry in inside if entry.is_dir()), next(iter(creatable), None))
-    return chosen and Path(os.path.normpath(chosen))
-
-
-def _rocm(recipe: Recipe, root: Path, site: Path, binaries: list[Path]) -> tuple[Recipe, list[Variable]]:
-    data = catalog.table("rocm")
-    libraries = _libraries([site / folder for folder in data["library_folders"]], ("lib",))
-    if not libraries:
-        return recipe, [Variable("ROCM_PATH", Action.DEFAULT, "/opt/rocm")]
-    # ROCm's libraries find their kernels relative to their own path, so they are loaded where they lie.
-    wanted = {name for binary in binaries for name in read_binary(binary).needed}
-    roots = [name for name in libraries if name in wanted or name.startswith(tuple(data["libraries"]))]
-    return replace(
-        recipe, preload=(*recipe.preload, *(_relative(libraries[n], root) for n in dependency_order(libraries, roots)))
-    ), []
-
-
-def unsupplied(binaries: list[Path], recipe: Recipe) -> list[str]:
-    """What the binaries link to that neither the runtime nor every Linux has."""
-    own = {binary.name for binary in binaries} | {path.rpartition("/")[2] for path in recipe.preload}
-    missing = (
-        name
-        for read in map(read_binary, binaries)
-        for name in read.needed
-        if not name.startswith(_SYSTEM)
-        and name not in own
-        and not find_in((p for p in read.runpath if "rocm" not in p.parts[2:3]), name)
+def _wire_python(root: Path, build: Build) -> Recipe:
+    programs = ["bin"]
+    dll_directories: tuple[str, ...] = ()
+    if build.requires.platform.is_windows:
+        programs = ["Scripts", "Library/bin", "."]  # each goes in front of the one before
+        dll_directories = tuple(folder for folder in (".", "Library/bin") if (root / folder).is_dir())
+    recipe = Recipe(
+        python_home=".",
+        python_executable=layout.python_executable(build),
+        dll_directories=dll_directories,
+        environment=(
+            Variable("PYTHONHOME", VariableAction.UNSET),
+            Variable("PYTHONNOUSERSITE", VariableAction.SET, "1"),
+            *(Variable("PATH", VariableAction.PREPEND, folder) for folder in programs),
+        ),
     )
-    return sorted(set(missing))
+    if library := layout.python_library(root, build):
+        recipe = replace(recipe, python_library=library.relative_to(root).as_posix())
+    recipe = wire_gpu(recipe, root, build)
+    _add_start_hook(root, layout.site_packages(root, build), recipe)
+    add_host_program(root, recipe, build)
+    return recipe
 
 
-def unreachable(names: Iterable[str], binaries: list[Path], recipe: Recipe, root: Path) -> list[str]:
-    """Of the libraries that TensorFlow will open by name, those that would not resolve inside the runtime."""
-    if recipe.dll_directories:
-        return [name for name in names if not find_in((root / folder for folder in recipe.dll_directories), name)]
-    handed = {path.rpartition("/")[2] for path in recipe.preload}
-    searches = [read_binary(binary).runpath for binary in binaries if not binary.is_symlink()]
-    real = os.path.realpath(root)
+def _add_start_hook(root: Path, site: Path, recipe: Recipe) -> None:
+    """Makes the runtime's own Python apply the recipe whenever it starts."""
+    if write_atomic(site / f"{_HOOK}.py", Path(load_recipe.__file__).read_text(encoding="utf-8")):
+        for bytecode in site.glob(f"__pycache__/{_HOOK}.*"):  # Python would not notice that it is stale
+            bytecode.unlink()
+    write_atomic(site / "_tfenv.pth", f"import {_HOOK}; {_HOOK}.start_python()\n")
+    # A Python that has started has already read what the recipe unsets.
+    variables = tuple(variable for variable in recipe.environment if variable.action is not VariableAction.UNSET)
+    write_atomic(root / STATE / "recipe.json", to_json(dump(replace(recipe, environment=variables))))
 
-    def resolves(name: str) -> bool:
-        hits = [find_in(runpath, name) for runpath in searches]
-        return bool(hits) and all(hit and Path(os.path.realpath(hit)).is_relative_to(real) for hit in hits)
 
-    return [name for name in names if name not in handed and not resolves(name)]
+def _wire_c_library(root: Path, locked: LockedRuntime, library: Path) -> Recipe:
+    build = locked.build
+    _add_library_names(library, build)
+    if build.requires.platform.is_windows:
+        path = Variable("PATH", VariableAction.PREPEND, "lib")
+        return wire_gpu(
+            Recipe(library="lib/tensorflow.dll", dll_directories=("lib",), environment=(path,)), root, build
+        )
+    # A library out of an old wheel expects Python's symbols, but does not name the library that has them.
+    preload = []
+    if build.source is not Source.CONDA and (python := layout.python_library(root, build)):
+        preload.append(python.name)
+    _write_pkg_config(library.parent, locked.tensorflow, preload)
+    recipe = Recipe(library=f"lib/{library.name}", preload=tuple(f"lib/{name}" for name in preload))
+    return _guard_framework(wire_gpu(recipe, root, build), library)
+
+
+def _add_library_names(library: Path, build: Build) -> None:
+    """TensorFlow.NET imports `tensorflow` and TensorFlowSharp `libtensorflow`; linkers want the SONAME too."""
+    folder = library.parent
+    platform = build.requires.platform
+    ending = _LIBRARY_ENDINGS[platform.system]
+    names = {f"tensorflow.{ending}": library, f"libtensorflow.{ending}": library}
+    if not platform.is_windows:
+        for path in sorted(folder.glob("libtensorflow*")):
+            # Some NuGet packages ship only the unversioned names, which the libraries do not ask each other for.
+            names.setdefault(read_binary(path).soname or path.name, path)
+            if path.name.startswith("libtensorflow_framework"):
+                names.setdefault(f"libtensorflow_framework.{ending}", path)
+    for name, path in names.items():
+        if "/" in name or os.path.lexists(folder / name):
+            continue
+        if platform.is_windows:
+            link_or_copy(path, folder / name)
+        else:
+            (folder / name).symlink_to(path.name)
+
+
+def _guard_framework(recipe: Recipe, library: Path) -> Recipe:
+    """The framework library must be this runtime's own, even where the main one has no RUNPATH to find it by."""
+    binary = read_binary(library)
+    own = [name for name in binary.needed if name.startswith("libtensorflow") and (library.parent / name).exists()]
+    paths = tuple(f"lib/{name}" for name in own)
+    if any(os.path.normpath(entry) == str(library.parent) for entry in binary.runpath):
+        return replace(recipe, guarded=(*recipe.guarded, *paths))
+    return replace(recipe, preload=(*recipe.preload, *paths))
+
+
+def _write_pkg_config(lib: Path, version: str, preload: list[str]) -> None:
+    flags = ["-ltensorflow"]
+    if any(lib.glob("libtensorflow_framework.*")):
+        flags.append("-ltensorflow_framework")
+    if preload and preload[0].endswith(".so.1.0"):
+        flags += ["-Wl,--no-as-needed", *(f"-l:{name}" for name in preload)]
+    lines = [
+        "prefix=${pcfiledir}/../..",
+        "",
+        "Name: TensorFlow",
+        "Description: The TensorFlow C library",
+        f"Version: {version}",
+        "Cflags: -I${prefix}/include",
+        "Libs: -L${prefix}/lib " + " ".join(flags),
+    ]
+    write_atomic(lib / "pkgconfig" / "tensorflow.pc", "\n".join(lines) + "\n")

@@ -1,7 +1,5 @@
 """The command line: the only layer that prints. Each verb is imported when it is used."""
 
-import atexit
-import gc
 import os
 import sys
 from importlib import import_module
@@ -10,8 +8,9 @@ import click
 
 from tfenv import __version__
 from tfenv.cli.output import fail
+from tfenv.cli.verb import VerbGroup
 from tfenv.errors import Exit, TfenvError, bad_input, disk_errors
-from tfenv.findings import error
+from tfenv.findings import Command, error
 
 VERBS = (
     "detect",
@@ -29,12 +28,15 @@ VERBS = (
 )
 
 
-class Verbs(click.Group):
+class Verbs(VerbGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(VERBS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"tfenv.cli.{cmd_name}").command if cmd_name in VERBS else None
+        if cmd_name not in VERBS:
+            return None
+        verb: click.Command = import_module(f"tfenv.cli.{cmd_name}").command
+        return verb
 
 
 @click.group(cls=Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -49,14 +51,11 @@ def cli() -> None:
 
 
 def main() -> None:
-    # A command is short and makes little garbage. Looking for it, at the exit too, takes a tenth of a check's time.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a console's code page may lack a letter of a path
             stream.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
-    as_json = "--json" in arguments and arguments[0] != "run"
+    as_json = _wants_json(arguments)
     try:
         with disk_errors():
             cli.main(arguments, "tfenv", standalone_mode=False, windows_expand_args=False)
@@ -68,25 +67,26 @@ def main() -> None:
         problem.show()
         sys.exit(Exit.USAGE)
     except click.ClickException as problem:
-        context = getattr(problem, "ctx", None)
-        fail(
-            bad_input(
-                "usage", problem.format_message(), fix=f"See:  {context.command_path if context else 'tfenv'} --help"
-            ),
-            as_json,
-        )
+        fail(_usage_error(problem), as_json)
     except (click.Abort, KeyboardInterrupt):
-        fail(
-            TfenvError(error("interrupted", "interrupted", "Any earlier deployment is as it was."), Exit.INTERRUPTED),
-            as_json,
-        )
+        finding = error("interrupted", "interrupted", "Any earlier deployment is as it was.")
+        fail(TfenvError(finding, Exit.INTERRUPTED), as_json)
     except Exception as problem:
         if os.environ.get("TFENV_TF_DEBUG"):
             raise
         fix = "Please report it. Setting TFENV_TF_DEBUG=1 shows where it happened."
-        fail(
-            TfenvError(
-                error("internal-error", "tfenv hit a bug", f"{type(problem).__name__}: {problem}", fix), Exit.PROBLEM
-            ),
-            as_json,
-        )
+        finding = error("internal-error", "tfenv hit a bug", f"{type(problem).__name__}: {problem}", fix)
+        fail(TfenvError(finding, Exit.PROBLEM), as_json)
+
+
+def _wants_json(arguments: list[str]) -> bool:
+    """Read before click parses anything, so that a usage error is JSON too. After `run`, flags are the program's."""
+    verb = next((word for word in arguments if not word.startswith("-")), None)
+    return "--json" in arguments and verb != "run"
+
+
+def _usage_error(problem: click.ClickException) -> TfenvError:
+    words = ["tfenv"]
+    if isinstance(problem, click.UsageError) and problem.ctx:
+        words = problem.ctx.command_path.split()
+    return bad_input("usage", problem.format_message(), fix=Command.of(*words, "--help", label="See"))

@@ -4,16 +4,17 @@ import os
 
 from tfenv.errors import Exit, TfenvError
 from tfenv.findings import Finding, Severity
-from tfenv.runtime.activation import launch_settings
-from tfenv.runtime.check import check
-from tfenv.runtime.manifest import Runtime
+from tfenv.runtime.activation import Changes, launch_settings
+from tfenv.runtime.check import quick_check
+from tfenv.runtime.manifest import Runtime, deployment_dir
 
 
-def active_settings(directory: str | None, require_gpu: bool) -> tuple[Runtime, dict[str, str | None], list[Finding]]:
-    result = check(directory, require_gpu=require_gpu)
+def active_settings(directory: str | None, require_gpu: bool) -> tuple[Runtime, Changes, list[Finding]]:
+    """The runtime, the variables that activate it, and any warnings."""
+    result = quick_check(deployment_dir(directory), require_gpu)
     if result.selected is None:
-        raise TfenvError(
-            next(finding for finding in result.findings if finding.severity is Severity.ERROR), Exit.PROBLEM
-        )
+        first_error = next(finding for finding in result.findings if finding.severity is Severity.ERROR)
+        raise TfenvError(first_error, Exit.PROBLEM)
     changes = launch_settings(result.directory, result.selected, os.environ, result.visible_devices)
-    return result.selected, changes, [finding for finding in result.findings if finding.severity is Severity.WARNING]
+    warnings = [finding for finding in result.findings if finding.severity is Severity.WARNING]
+    return result.selected, changes, warnings

@@ -1,13 +1,14 @@
 import click
 
 from tfenv.cli.output import json_option, print_json, print_rows, say
+from tfenv.cli.verb import VerbGroup
 from tfenv.sources import cache
 from tfenv.util.wording import size
 
 
-@click.group("cache")
+@click.group("cache", cls=VerbGroup)
 def command() -> None:
-    """Show or empty the cache (TFENV_TF_CACHE): downloads, built runtimes and recorded verifications.
+    """Show or empty the cache (TFENV_TF_CACHE): downloads and built runtimes.
 
     \b
     Example:

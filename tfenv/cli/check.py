@@ -3,11 +3,12 @@ import sys
 import click
 
 from tfenv.cli.output import json_option, print_findings, print_json, say
+from tfenv.cli.verb import Verb
+from tfenv.deployer.check import check
 from tfenv.errors import Exit
-from tfenv.runtime.check import check
 
 
-@click.command("check")
+@click.command("check", cls=Verb)
 @click.argument("directory", metavar="[DIR]", required=False, type=click.Path(readable=False))
 @click.option("--require-gpu", is_flag=True, help="Fail rather than fall back to a CPU runtime.")
 @click.option("--full", is_flag=True, help="Also hash every file, and compute.")
@@ -22,14 +23,15 @@ def command(directory: str | None, require_gpu: bool, full: bool, as_json: bool)
     result = check(directory, require_gpu=require_gpu, full=full)
     if as_json:
         selected = result.selected and result.selected.summary()
-        print_json(
-            {"ok": result.ok, "selected": selected, "runtimes": [r.summary() for r in result.runtimes]}, result.findings
-        )
-    else:
-        print_findings(result.findings, err=False, evidence_limit=None if full else 12)
+        runtimes = [runtime.summary() for runtime in result.runtimes]
+        print_json({"ok": result.ok, "selected": selected, "runtimes": runtimes}, result.findings)
+    elif full:
+        print_findings(result.findings, err=False, evidence_limit=None)
         if result.ok and result.selected:
-            say(
-                f"ok: {result.selected.label}"
-                + (f". Every file matches. {result.selected.verification}" if full else "")
-            )
-    sys.exit(Exit.OK if result.ok else Exit.PROBLEM)
+            say(f"ok: {result.selected.label}. Every file matches. {result.selected.verification}")
+    else:
+        print_findings(result.findings, err=False)
+        if result.ok and result.selected:
+            say(f"ok: {result.selected.label}")
+    if not result.ok:
+        sys.exit(Exit.PROBLEM)

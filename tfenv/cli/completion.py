@@ -2,9 +2,10 @@ import click
 from click.shell_completion import get_completion_class
 
 from tfenv.cli.output import json_option, print_json
+from tfenv.cli.verb import Verb
 
 
-@click.command("completion")
+@click.command("completion", cls=Verb)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @json_option
 @click.pass_context

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -8,33 +9,34 @@ import click
 
 from tfenv import __version__
 from tfenv.cli.output import json_option, print_json, render_finding, say
+from tfenv.cli.verb import Verb, is_verbose
 from tfenv.diagnosis.checklist import Check
 from tfenv.diagnosis.privacy import without_names
 from tfenv.diagnosis.report import DoctorReport, doctor
 from tfenv.errors import Exit, TfenvError, bad_input
 from tfenv.findings import Severity
 from tfenv.host.model import Host, Target
+from tfenv.host.target_file import read_target
+from tfenv.util.files import read_text
 from tfenv.util.records import ShapeError, load
 
 _MARKS = {"error": ("[x]", "red"), "warning": ("[!]", "yellow"), "ok": ("[ok]", "green"), "skipped": ("[-]", None)}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-@click.command("doctor")
+@click.command("doctor", cls=Verb)
 @click.argument("path", metavar="[PATH]", required=False, type=click.Path(readable=False))
 @click.option("--log", metavar="FILE", type=click.Path(readable=False), help="Explain a log; - is standard input.")
 @click.option("--target", metavar="FILE", type=click.Path(readable=False), help="Judge for a saved `detect --json`.")
 @click.option("--quick", is_flag=True, help="Only read; do not load TensorFlow and compute.")
-@click.option("-v", "--verbose", is_flag=True, help="Show all evidence, and where each library resolves.")
 @click.option("--markdown", is_flag=True, help="Print a bug report, without user names or home paths.")
 @json_option
-def command(
-    path: str | None, log: str | None, target: str | None, quick: bool, verbose: bool, markdown: bool, as_json: bool
-) -> None:
+def command(path: str | None, log: str | None, target: str | None, quick: bool, markdown: bool, as_json: bool) -> None:
     """Name the cause of a broken TensorFlow install, and the fix. Changes nothing.
 
     PATH is a deployment, a Python environment or interpreter, a .NET project or its output folder. With none,
-    this machine, the active Python and the current folder are examined.
+    this machine, the active Python and the current folder are examined. -v adds all evidence, and where each
+    library resolves.
 
     \b
     Examples:
@@ -55,18 +57,16 @@ def command(
     elif markdown:
         say(without_names("\n".join(_markdown(report))))
     else:
-        say("\n".join(_text(report, verbose)))
+        say("\n".join(_text(report, is_verbose())))
     sys.exit(Exit.OK if report.ok else Exit.PROBLEM)
 
 
 def _read_target(path: str) -> Target:
     """A whole `detect --json` also tells of driver faults and the VC++ runtime, which the resolver has no use for."""
-    from tfenv.host.target_file import read_target
-    from tfenv.util.files import read_json
 
     target = read_target(path)
     with contextlib.suppress(ShapeError, TfenvError):
-        data = read_json(Path(path), "target file", "")
+        data = json.loads(read_text(Path(path), "target file"))
         if isinstance(data, dict) and {"nvidia_driver", "vc_runtime"} & data.keys():
             return load(Host, data)
     return target

@@ -5,22 +5,24 @@ import click
 
 from tfenv.cli.active import active_settings
 from tfenv.cli.output import json_option, print_findings, print_json
+from tfenv.cli.verb import Verb
 from tfenv.runtime.shells import FORMATS, render
 
 _ALIASES = {"sh": "bash", "zsh": "bash", "pwsh": "powershell", "github-actions": "github"}
 
 
-@click.command("env")
+@click.command("env", cls=Verb)
 @click.argument("directory", metavar="[DIR]", required=False, type=click.Path(readable=False))
 @click.option(
     "--format",
     "form",
     type=click.Choice([*FORMATS, *_ALIASES], case_sensitive=False),
+    default="powershell" if os.name == "nt" else "bash",
     help="Default: bash, or powershell on Windows.",
 )
 @click.option("--require-gpu", is_flag=True, help="Fail rather than fall back to a CPU runtime.")
 @json_option
-def command(directory: str | None, form: str | None, require_gpu: bool, as_json: bool) -> None:
+def command(directory: str | None, form: str, require_gpu: bool, as_json: bool) -> None:
     """Print the variables that activate the runtime.
 
     \b
@@ -34,10 +36,7 @@ def command(directory: str | None, form: str | None, require_gpu: bool, as_json:
         print_json({"selected": runtime.summary(), "environment": changes}, warnings)
         return
     print_findings(warnings)
-    form = form or ("powershell" if os.name == "nt" else "bash")
+    script = render(changes, _ALIASES.get(form, form))
+    encoding = sys.stdout.encoding if os.name == "nt" else "utf-8"
     # Bytes, so that a path reaches the shell exactly as the file system spells it.
-    sys.stdout.buffer.write(
-        render(changes, _ALIASES.get(form, form)).encode(
-            sys.stdout.encoding if os.name == "nt" else "utf-8", "surrogateescape"
-        )
-    )
+    sys.stdout.buffer.write(script.encode(encoding, "surrogateescape"))

@@ -2,17 +2,17 @@ from typing import Any
 
 import click
 
-from tfenv.cli.flags import network_options, read_flags, request_options, target_arguments
+from tfenv.cli.flags import network_arguments, network_options, read_flags, request_options
 from tfenv.cli.output import json_option, print_findings, print_json, say
 from tfenv.cli.progress import printing
-from tfenv.deployer.options import DeployOptions
+from tfenv.cli.verb import Verb
+from tfenv.deployer.resolve import resolve_request
+from tfenv.findings import command_line
 from tfenv.locker.locking import lock_plan
-from tfenv.resolver.matcher import resolve
-from tfenv.util.wording import command as paste
-from tfenv.util.wording import size
+from tfenv.util.wording import counted, size
 
 
-@click.command("lock")
+@click.command("lock", cls=Verb)
 @request_options
 @click.option(
     "-o",
@@ -22,10 +22,9 @@ from tfenv.util.wording import size
     show_default=True,
     help="The file to write.",
 )
-@click.option("--slim", is_flag=True, help="Deployments from this lock drop what running a model never touches.")
 @network_options
 @json_option
-def command(output: str, slim: bool, as_json: bool, **flags: Any) -> None:
+def command(output: str, as_json: bool, **flags: Any) -> None:
     """Write the exact files of a deployment, with their hashes, for any platform.
 
     \b
@@ -33,11 +32,10 @@ def command(output: str, slim: bool, as_json: bool, **flags: Any) -> None:
       tfenv lock --gpu --platform linux-x64 -o tfenv.lock
     """
     inputs = read_flags(flags)
-    plan = resolve(inputs.request, inputs.target, prefix=["tfenv", "lock", "-o", output, *target_arguments(flags)])
+    prefix = ["tfenv", "lock", "-o", output, *network_arguments(flags)]
+    plan = resolve_request(inputs.request, inputs.target, prefix)
     with printing() as progress:
-        lock = lock_plan(
-            plan, inputs.request, DeployOptions(env=inputs.env, network=inputs.network, slim=slim, progress=progress)
-        )
+        lock = lock_plan(plan, inputs.request, inputs.network, progress)
     lock.write(output)
     if as_json:
         print_json({"lock": output, "runtimes": plan.runtimes}, plan.findings)
@@ -45,5 +43,6 @@ def command(output: str, slim: bool, as_json: bool, **flags: Any) -> None:
     print_findings(plan.findings)
     for locked in lock.runtimes:
         total = size(sum(file.size or 0 for file in locked.files))
-        say(f"Locked {locked.build.label} for {locked.build.requires.platform}: {len(locked.files)} files, {total}")
-    say(f"Deploy it:  {paste('tfenv', 'deploy', '--lock', output)}")
+        files = counted(len(locked.files), "file")
+        say(f"Locked {locked.build.label} for {locked.build.requires.platform}: {files}, {total}")
+    say(f"Deploy it:  {command_line('tfenv', 'deploy', '--lock', output)}")

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import NoReturn
 
 import click
@@ -13,7 +12,7 @@ import click
 from tfenv.errors import TfenvError
 from tfenv.findings import Finding, Severity
 from tfenv.util.records import dump
-from tfenv.util.wording import redact
+from tfenv.util.redaction import redact_finding
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
@@ -21,30 +20,32 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def say(text: str = "", err: bool = False) -> None:
-    click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
+    if os.environ.get("NO_COLOR"):
+        text = click.unstyle(text)
+    click.echo(text, err=err)
 
 
 def print_json(data: Mapping[str, object], findings: Iterable[Finding] = ()) -> None:
-    click.echo(json.dumps({"schema": 1, **dump(dict(data)), "findings": dump([_safe(f) for f in findings])}, indent=2))
-
-
-def _safe(finding: Finding) -> Finding:
-    evidence = tuple(map(redact, finding.evidence))
-    return replace(
-        finding, title=redact(finding.title), cause=redact(finding.cause), fix=redact(finding.fix), evidence=evidence
-    )
+    safe = [redact_finding(finding) for finding in findings]
+    click.echo(json.dumps(dump({"schema": 1, **data, "findings": safe}), indent=2))
 
 
 def render_finding(finding: Finding, evidence_limit: int | None = 12) -> str:
-    finding = _safe(finding)
-    if len(finding.evidence) == 1 and finding.evidence[0] in finding.cause:
-        finding = replace(finding, evidence=())
-    shown = finding.evidence[:evidence_limit]
-    lines = [*finding.cause.splitlines(), *(f"| {line}" for line in shown)]
-    lines += [f"| ... and {len(finding.evidence) - len(shown)} more"] if shown != finding.evidence else []
+    finding = redact_finding(finding)
+    lines = [*finding.cause.splitlines(), *_evidence_lines(finding, evidence_limit), *finding.fix.splitlines()]
     head = click.style(f"{finding.severity}:", fg=_COLOURS[finding.severity], bold=True)
-    body = "".join(f"\n  {line}" for line in [*lines, *finding.fix.splitlines()])
+    body = "".join(f"\n  {line}" for line in lines)
     return f"{head} " + _CONTROL.sub("?", f"{finding.title}  [{finding.code}]{body}")
+
+
+def _evidence_lines(finding: Finding, limit: int | None) -> list[str]:
+    evidence = finding.evidence
+    if len(evidence) == 1 and evidence[0] in finding.cause:
+        return []
+    lines = [f"| {line}" for line in evidence[:limit]]
+    if len(lines) < len(evidence):
+        lines.append(f"| ... and {len(evidence) - len(lines)} more")
+    return lines
 
 
 def print_findings(findings: Iterable[Finding], err: bool = True, evidence_limit: int | None = 12) -> None:

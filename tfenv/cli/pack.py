@@ -1,12 +1,13 @@
 import click
 
 from tfenv.cli.output import json_option, print_json, say
-from tfenv.storage.bundle import pack
-from tfenv.util.wording import command as paste
+from tfenv.cli.verb import Verb
+from tfenv.deployer.pack import pack
+from tfenv.findings import command_line
 from tfenv.util.wording import size
 
 
-@click.command("pack")
+@click.command("pack", cls=Verb)
 @click.argument("directory", metavar="[DIR]", required=False, type=click.Path(readable=False))
 @click.option(
     "-o",
@@ -29,4 +30,4 @@ def command(directory: str | None, output: str, as_json: bool) -> None:
     if as_json:
         print_json({"bundle": output, "size_bytes": count})
     else:
-        say(f"Wrote {output} ({size(count)})\nDeploy it:  {paste('tfenv', 'deploy', '--from', output)}")
+        say(f"Wrote {output} ({size(count)})\nDeploy it:  {command_line('tfenv', 'deploy', '--from', output)}")

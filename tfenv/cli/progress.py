@@ -4,16 +4,17 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
 
 from tfenv.cli.output import print_findings, say
+from tfenv.cli.verb import is_verbose
 from tfenv.deployer.options import Progress
 from tfenv.findings import Finding
 from tfenv.storage.lockfile import Lock
-from tfenv.util.wording import size
-
-if TYPE_CHECKING:
-    from rich.status import Status
+from tfenv.util.wording import counted, size
 
 
 class Printer(Progress):
@@ -31,32 +32,22 @@ class Printer(Progress):
             say(f"Plan: {locked.build.label} for {locked.build.requires.platform}", err)
             for reason in locked.build.reasons:
                 say(f"  - {reason}", err)
-        files = {file.sha256: file.size or 0 for locked in lock.runtimes for file in locked.files}
-        whole = f"{size(sum(files.values()))} in {len(files)} file{'s' * (len(files) > 1)}"
-        if not download_bytes and any(files.values()):
-            whole = f"0 MB (the cache has all {whole})"
-        elif size(download_bytes) != size(sum(files.values())):
-            whole = f"{size(download_bytes)} of {whole}; the rest is cached"
-        say(f"Download: {whole}", err)
+        say(f"Download: {_download_size(lock, download_bytes)}", err)
         print_findings(findings)
         self.shown = findings
 
     def step(self, text: str) -> None:
         self.stop()
-        if not sys.stderr.isatty():
+        if is_verbose() or not sys.stderr.isatty():
             say(f"{text}...", err=True)
             return
-        from rich.console import Console
-        from rich.text import Text
-
-        self._step, self._started = text, time.monotonic()
+        self._step = text
+        self._started = time.monotonic()
         self._status = Console(stderr=True).status(Text(text))
         self._status.start()
 
     def detail(self, text: str) -> None:
         if status := self._status:
-            from rich.text import Text
-
             status.update(Text(f"{self._step}: {text}"))
         else:
             say(f"  {text}", err=True)
@@ -66,6 +57,17 @@ class Printer(Progress):
             self._status.stop()
             self._status = None
             say(f"{self._step} ({time.monotonic() - self._started:.1f} s)", err=True)
+
+
+def _download_size(lock: Lock, download_bytes: int) -> str:
+    sizes = {file.sha256: file.size or 0 for locked in lock.runtimes for file in locked.files}
+    total = sum(sizes.values())
+    whole = f"{size(total)} in {counted(len(sizes), 'file')}"
+    if total and not download_bytes:
+        return f"0 MB (the cache has all {whole})"
+    if size(download_bytes) != size(total):
+        return f"{size(download_bytes)} of {whole}; the rest is cached"
+    return whole
 
 
 @contextmanager

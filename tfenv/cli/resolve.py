@@ -2,14 +2,15 @@ from typing import Any
 
 import click
 
-from tfenv.cli.flags import read_flags, request_options, target_arguments
+from tfenv.cli.flags import read_flags, request_options
 from tfenv.cli.output import json_option, print_findings, print_json, say
+from tfenv.cli.verb import Verb
+from tfenv.deployer.resolve import resolve_request
 from tfenv.errors import TfenvError
-from tfenv.resolver.matcher import resolve
 from tfenv.util.records import dump
 
 
-@click.command("resolve")
+@click.command("resolve", cls=Verb)
 @request_options
 @click.option("--explain", is_flag=True, help="Also list the builds that were rejected, and why.")
 @json_option
@@ -22,14 +23,16 @@ def command(explain: bool, as_json: bool, **flags: Any) -> None:
     """
     inputs = read_flags(flags)
     try:
-        plan = resolve(inputs.request, inputs.target, prefix=["tfenv", "deploy", *target_arguments(flags)])
+        plan = resolve_request(inputs.request, inputs.target, prefix=["tfenv", "deploy"])
     except TfenvError as refusal:
         if explain and not as_json:
             _print_rejected(refusal.details.get("rejected"))
         raise
     if as_json:
-        rejected = {"rejected": plan.rejected} if explain else {}
-        print_json({"platform": plan.target.platform, "runtimes": plan.runtimes, **rejected}, plan.findings)
+        data: dict[str, object] = {"platform": plan.target.platform, "runtimes": plan.runtimes}
+        if explain:
+            data["rejected"] = plan.rejected
+        print_json(data, plan.findings)
         return
     for build in plan.runtimes:
         say(f"{build.label} for {build.requires.platform}")
@@ -45,7 +48,5 @@ def _print_rejected(rejected: Any) -> None:
         return
     say("Rejected:" if rejected else "Nothing better was rejected.")
     for entry in rejected:
-        say(
-            f"  {entry['profile']} {entry['tensorflow'] or '(every release)'}: {entry['reason']['title']}. "
-            f"{entry['reason']['cause']}"
-        )
+        release = entry["tensorflow"] or "(every release)"
+        say(f"  {entry['profile']} {release}: {entry['reason']['title']}. {entry['reason']['cause']}")

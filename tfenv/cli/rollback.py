@@ -1,11 +1,12 @@
 import click
 
 from tfenv.cli.output import json_option, print_json, say
-from tfenv.storage.folder import rollback
+from tfenv.cli.verb import Verb
+from tfenv.deployer.rollback import rollback
 from tfenv.util.wording import listing
 
 
-@click.command("rollback")
+@click.command("rollback", cls=Verb)
 @click.argument("directory", metavar="[DIR]", required=False, type=click.Path(readable=False))
 @json_option
 def command(directory: str | None, as_json: bool) -> None:

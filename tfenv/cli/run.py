@@ -1,21 +1,30 @@
+import ctypes
+import logging
 import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
 from tfenv.cli.active import active_settings
 from tfenv.cli.output import print_findings
+from tfenv.cli.verb import Verb
 from tfenv.errors import bad_input
+from tfenv.findings import command_line
 from tfenv.runtime.activation import applied
-from tfenv.runtime.load_recipe import hold
-from tfenv.runtime.manifest import IN_USE, deployment_dir
+from tfenv.runtime.load_recipe import mark_in_use
+from tfenv.runtime.manifest import IN_USE, Runtime, deployment_dir
+from tfenv.runtime.stored_request import stored_request
+
+log = logging.getLogger(__name__)
 
 
-@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.command("run", cls=Verb, context_settings={"allow_interspersed_args": False})
 @click.option(
     "--dir", "directory", metavar="DIR", type=click.Path(readable=False), help="The deployment. Default: tf-runtime."
 )
@@ -33,39 +42,39 @@ def command(directory: str | None, require_gpu: bool, arguments: tuple[str, ...]
     env = applied({"PATH": os.defpath, **os.environ}, changes)
     if "PATH" not in os.environ:
         env["PATH"] += os.pathsep + os.defpath
-    program = shutil.which(arguments[0], path=env["PATH"])
+    folder = deployment_dir(directory)
+    program = _find_program(arguments[0], env["PATH"], folder, runtime)
+    descriptor = mark_in_use(os.fspath(folder / runtime.path / IN_USE))
+    if descriptor is not None:
+        os.set_inheritable(descriptor, True)
+    log.info("running %s", command_line(program, *arguments[1:]))
+    try:
+        _become([program, *arguments[1:]], env)
+    except OSError as problem:
+        fix = "Check that it is a program for this machine."
+        raise bad_input("command-not-found", f"cannot start {program}", f"{problem.strerror}.", fix) from problem
+
+
+def _find_program(name: str, path: str, folder: Path, runtime: Runtime) -> str:
+    program = shutil.which(name, path=path)
     is_deployed = runtime.path in (program or "").replace(os.sep, "/")
-    if runtime.python and re.fullmatch(r"pip[0-9.]*", arguments[0]) and not is_deployed:
-        again = runtime.redeploy_command(deployment_dir(directory), "--with", "PACKAGE")
+    if runtime.python and re.fullmatch(r"pip[0-9.]*", name) and not is_deployed:
+        again = stored_request(folder, runtime).command("tfenv", "deploy", folder, adding=["--with", "PACKAGE"])
         cause = "Any pip on PATH would change another Python."
         raise bad_input("no-pip", "a runtime has no pip", cause, f"Add packages by deploying again:  {again}")
     if program is None:
-        raise bad_input(
-            "command-not-found",
-            f"cannot find the program {arguments[0]!r}",
-            "It is neither in the runtime nor on PATH.",
-            "Check its name.",
-        )
-    if (descriptor := hold(os.fspath(deployment_dir(directory) / runtime.path / IN_USE))) is not None:
-        os.set_inheritable(descriptor, True)
-    try:
-        _become(program, arguments, env)
-    except OSError as problem:
-        raise bad_input(
-            "command-not-found",
-            f"cannot start {program}",
-            f"{problem.strerror}.",
-            "Check that it is a program for this machine.",
-        ) from problem
+        cause = "It is neither in the runtime nor on PATH."
+        raise bad_input("command-not-found", f"cannot find the program {name!r}", cause, "Check its name.")
+    return program
 
 
-def _become(program: str, arguments: tuple[str, ...], env: dict[str, str]) -> NoReturn:
+def _become(arguments: list[str], env: dict[str, str]) -> NoReturn:
+    """Replaces this process with the program, or on Windows ends with the program's status."""
     if sys.platform == "win32":
-        import subprocess
-
         signal.signal(signal.SIGINT, lambda *_: None)  # the console sends Ctrl-C to the child too
-        os._exit(subprocess.call([program, *arguments[1:]], env=env) & 0x7FFFFFFF)
+        status = subprocess.run(arguments, env=env).returncode
+        os._exit(ctypes.c_int32(status).value)  # all 32 bits of a status such as 0xC0000005, as the C int that it takes
     else:
         for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # Python's own choice, which the program would inherit
             signal.signal(ignored, signal.SIG_DFL)
-        os.execve(program, [program, *arguments[1:]], env)
+        os.execve(arguments[0], arguments, env)

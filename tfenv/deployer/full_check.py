@@ -2,49 +2,55 @@
 
 import contextlib
 from dataclasses import replace
+from pathlib import Path
 
-from tfenv.errors import TfenvError
-from tfenv.host.system import probe_system
-from tfenv.runtime.check import CheckResult
-from tfenv.runtime.manifest import MANIFEST, STATE, Runtime, Verified, read_manifest
-from tfenv.runtime.selection import damaged_files, machine_with_gpus
-from tfenv.storage.folder import turn
-from tfenv.storage.integrity import mark_doubtful
+from tfenv.errors import TfenvError, disk_errors
+from tfenv.findings import Finding
+from tfenv.runtime.check import CheckResult, select_here
+from tfenv.runtime.machine import Machine
+from tfenv.runtime.manifest import Runtime, Verified, read_manifest
+from tfenv.runtime.selection import damaged_files
+from tfenv.storage.folder import hold_lock, write_manifest
+from tfenv.storage.integrity import mark_unchecked
 from tfenv.storage.inventory import compare
-from tfenv.util.files import to_json, write_atomic
-from tfenv.util.records import dump
 from tfenv.verifier.verify import verify
 
 
-def audit(quick: CheckResult) -> CheckResult:
-    folder = quick.directory
-    damage = []
-    for runtime in quick.runtimes:
-        if faults := compare(folder / runtime.path):
-            damage.append(damaged_files(folder, runtime, [f"{runtime.path}/{fault}" for fault in faults]))
-            with contextlib.suppress(OSError):
-                mark_doubtful(folder, runtime)
-    if damage:
-        return replace(
-            quick, findings=(*(finding for finding in quick.findings if finding.code != damage[0].code), *damage)
-        )
-    if quick.selected is None:
-        return quick
-    system = probe_system()
+@disk_errors()
+def full_check(folder: Path, require_gpu: bool) -> CheckResult:
+    machine = Machine.local()
+    result = select_here(folder, machine, require_gpu)
+    if damage := _hash_everything(folder, result.runtimes):
+        others = [finding for finding in result.findings if finding.code != "runtime-damaged"]
+        return replace(result, findings=(*others, *damage))
+    selected = result.selected
+    if selected is None:
+        return result
     try:
-        proven, findings = verify(folder, quick.selected, system, machine_with_gpus(system))
+        verified, findings = verify(folder, selected, machine)
     except TfenvError as failure:
-        return replace(quick, findings=(*quick.findings, failure.finding))
-    if proven.verified is Verified.COMPUTED and quick.selected.verified is not Verified.COMPUTED:
-        _record(quick, proven)
-    runtimes = tuple(proven if runtime.path == proven.path else runtime for runtime in quick.runtimes)
-    return replace(quick, selected=proven, runtimes=runtimes, findings=(*quick.findings, *findings))
+        return replace(result, findings=(*result.findings, failure.finding))
+    if verified.verified is Verified.COMPUTED and selected.verified is not Verified.COMPUTED:
+        _record(folder, selected, verified)
+    runtimes = _exchange(result.runtimes, selected, verified)
+    return replace(result, selected=verified, runtimes=runtimes, findings=(*result.findings, *findings))
 
 
-def _record(quick: CheckResult, proven: Runtime) -> None:
-    """A read-only deployment passes the check all the same."""
-    folder = quick.directory
-    with contextlib.suppress(OSError), turn(folder, lambda text: None):
+def _hash_everything(folder: Path, runtimes: tuple[Runtime, ...]) -> list[Finding]:
+    damage = []
+    for runtime in runtimes:
+        if faults := compare(folder / runtime.path):
+            damage.append(damaged_files(folder, runtime, faults))
+            mark_unchecked(folder, runtime)
+    return damage
+
+
+def _record(folder: Path, old: Runtime, new: Runtime) -> None:
+    """Notes in the manifest that a runtime has computed. A read-only deployment passes the check all the same."""
+    with contextlib.suppress(OSError), hold_lock(folder):
         manifest = read_manifest(folder)
-        runtimes = tuple(proven if runtime == quick.selected else runtime for runtime in manifest.runtimes)
-        write_atomic(folder / MANIFEST, to_json(dump(replace(manifest, runtimes=runtimes))), folder / STATE)
+        write_manifest(folder, replace(manifest, runtimes=_exchange(manifest.runtimes, old, new)))
+
+
+def _exchange(runtimes: tuple[Runtime, ...], old: Runtime, new: Runtime) -> tuple[Runtime, ...]:
+    return tuple(new if runtime == old else runtime for runtime in runtimes)

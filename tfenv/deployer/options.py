@@ -4,21 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tfenv.findings import Finding
+from tfenv.runtime.request import FolderRequest, Request
 from tfenv.sources.network import Network
 from tfenv.storage.lockfile import Lock
+from tfenv.util.progress import Reporter
 
 
-class Progress:
-    """Does nothing. Override what you want to hear of; `detail` may be called from any thread."""
+class Progress(Reporter):
+    """Does nothing. Override what you want to hear of: `planned`, `step` or `detail`."""
 
     def planned(self, lock: Lock, download_bytes: int, findings: tuple[Finding, ...]) -> None:
         """The exact files are known, and the large downloads have not begun."""
-
-    def step(self, text: str) -> None:
-        """A phase begins."""
-
-    def detail(self, text: str) -> None:
-        """Something happened within the phase."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +30,13 @@ class DeployOptions:
     register_conda: bool = False
     target_arguments: Sequence[str] = ()  # repeated in the commands that a refusal suggests
     progress: Progress = field(default_factory=Progress)
+
+
+def folder_request(request: Request | None, options: DeployOptions) -> FolderRequest:
+    """The one value that the public API's two arguments add up to."""
+    return FolderRequest(
+        build=request or Request(),
+        env=dict(options.env),
+        slim=options.slim,
+        target_arguments=tuple(options.target_arguments),
+    )

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfenv.errors import bad_input
-from tfenv.findings import Finding, info
+from tfenv.findings import Command, Finding, info
 from tfenv.runtime.activation import conda_environments
 from tfenv.runtime.manifest import Manifest
 from tfenv.util.files import write_atomic
 from tfenv.util.versions import older
-from tfenv.util.wording import command
 
 
 def check_registrable(folder: Path, pythons: Iterable[str | None]) -> None:
@@ -18,27 +17,27 @@ def check_registrable(folder: Path, pythons: Iterable[str | None]) -> None:
         cause = "Gradient's search misreads Python 3.10 and later, and one such entry breaks it for every environment."
         fix = "Deploy with --binding gradient, or call UseEnvironment(tf.ToPythonEnvironment()) in the app."
         raise bad_input("cannot-register", "--register-conda needs a Python runtime of 3.9 or older", cause, fix)
-    if "\n" in os.path.abspath(folder) or "\r" in os.path.abspath(folder):
-        raise bad_input(
-            "cannot-register", "--register-conda cannot list a path with a line break", fix="Choose another folder."
-        )
+    if set(os.path.abspath(folder)) & {"\n", "\r"}:
+        title = "--register-conda cannot list a path with a line break"
+        raise bad_input("cannot-register", title, fix="Choose another folder.")
 
 
 def register(folder: Path, manifest: Manifest) -> Finding:
     """Lists the runtimes in conda's file. Of the other lines, only this deployment's stale ones go."""
     file = Path(os.path.realpath(conda_environments()))
     ours = [os.path.abspath(folder / runtime.path) for runtime in manifest.runtimes]
-    home = os.path.abspath(folder / "runtimes")
-    lines = file.read_bytes().decode("utf-8", "surrogateescape").splitlines(keepends=True) if file.exists() else []
-    kept = [
-        line for line in lines if os.path.dirname(line.rstrip("\r\n")) != home or os.path.isdir(line.rstrip("\r\n"))
-    ]
-    text = "".join(line if line.endswith("\n") else line + os.linesep for line in kept)
-    write_atomic(file, text + "".join(path + os.linesep for path in ours if path not in text.splitlines()))
+    lines = []
+    if file.exists():
+        lines = file.read_bytes().decode("utf-8", "surrogateescape").splitlines(keepends=True)
+    text = "".join(line for line in lines if not _is_stale(line.rstrip("\r\n"), folder))
+    if text and not text.endswith("\n"):
+        text += os.linesep
+    added = [path + os.linesep for path in ours if path not in text.splitlines()]
+    write_atomic(file, text + "".join(added))
     cause = f"Start the app with GRADIENT_PYTHON_ENVIRONMENT=conda:{os.path.basename(ours[0])}"
-    return info(
-        "registered",
-        f"the runtime is listed in {file}",
-        cause,
-        f"These set it for you:  {command('tfenv', 'env', folder)}  or  tfenv run",
-    )
+    fix = Command.of("tfenv", "env", folder, label="`tfenv run` sets it for you, and so does")
+    return info("registered", f"the runtime is listed in {file}", cause, fix)
+
+
+def _is_stale(path: str, folder: Path) -> bool:
+    return os.path.dirname(path) == os.path.abspath(folder / "runtimes") and not os.path.isdir(path)

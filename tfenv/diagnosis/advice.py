@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfenv.diagnosis.inspectors.python_env import Environment
+from tfenv.findings import command_line, powershell_string
 from tfenv.host.model import Target
-from tfenv.util.wording import command, powershell_string
 
 VC_RUNTIME = "Install the x64 Visual C++ Redistributable:  winget install Microsoft.VCRedist.2015+.x64"
 
 
 def run(windows: bool, *words: str | Path) -> str:
-    line = command(*words, windows=windows)
+    line = command_line(*words, windows=windows)
     return f"& {line}" if windows and line[0] in "'\"" else line  # PowerShell would only print a quoted path
 
 
@@ -49,7 +49,7 @@ def unset(target: Target, name: str) -> str:
 
 
 def afresh(*flags: str) -> str:
-    return f"Or deploy afresh:  {command('tfenv', 'deploy', *flags)}"
+    return f"Or deploy afresh:  {command_line('tfenv', 'deploy', *flags)}"
 
 
 def repair(line: str, *more: str) -> str:

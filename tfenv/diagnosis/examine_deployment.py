@@ -12,33 +12,19 @@ from tfenv.diagnosis.inspectors.machine import Machine
 from tfenv.diagnosis.inspectors.python_env import read_environment
 from tfenv.diagnosis.rules.install import Install
 from tfenv.errors import TfenvError
-from tfenv.findings import Finding, Severity, has_error, info
+from tfenv.findings import Severity, has_error, info
 from tfenv.host.model import Vendor
-from tfenv.host.requirements import system_problem
 from tfenv.runtime.activation import applied, settings
+from tfenv.runtime.machine import Machine as SelectionMachine
 from tfenv.runtime.manifest import Runtime, read_manifest, repair_command
-from tfenv.runtime.selection import Selection, damage, device_problem, select
+from tfenv.runtime.selection import Selection, forced_profile, select
 
 
 def selection_for(folder: Path, machine: Machine) -> tuple[Selection, tuple[Runtime, ...]]:
     """The runtime that the machine gets, and all that there are. Raises TfenvError if the manifest cannot be read."""
     runtimes = read_manifest(folder).runtimes
-    if machine.here:
-        return select(folder, runtimes), runtimes
-    passed: list[Finding] = []
-    for runtime in runtimes:
-        problem = system_problem(runtime.requires, machine.host, runtime.label) or damage(folder, runtime)
-        if not problem and runtime.requires.gpu and machine.host.gpus is not None:
-            needs = replace(runtime.requires, libraries=())  # the target's own libraries cannot be seen from here
-            problem = device_problem(replace(runtime, requires=needs), machine.host, folder)
-        if not problem:
-            return Selection(
-                runtime, tuple(replace(finding, severity=Severity.WARNING) for finding in passed)
-            ), runtimes
-        passed.append(problem)
-        if problem.code == "runtime-damaged":
-            break
-    return Selection(None, tuple(passed)), runtimes
+    judged = SelectionMachine(machine.host, is_local=machine.here)
+    return select(folder, runtimes, judged, profile=forced_profile() if machine.here else ""), runtimes
 
 
 def examine_deployment(folder: Path, machine: Machine, quick: bool) -> Iterator[Check]:
@@ -70,7 +56,7 @@ def _contents(folder: Path, runtime: Runtime, machine: Machine) -> Iterator[Chec
     environ = applied(base, settings(folder, runtime, base))
     env = read_environment(root / str(runtime.load.python_executable), machine.host, environ)
     first = {Path(path).name: root / path for path in (*runtime.load.preload, *runtime.load.guarded)}
-    fix = advice.repair(repair_command(folder))
+    fix = advice.repair(str(repair_command(folder)))
     for check in examine_packages(Install(env, machine, preloaded=first)) if env.release else ():
         yield replace(check, findings=tuple(replace(finding, fix=fix) for finding in check.findings))
 
@@ -80,7 +66,7 @@ def _trial(folder: Path, runtime: Runtime, machine: Machine) -> Check:
 
     host = machine.host if machine.here else replace(machine.host, gpus=())
     try:
-        proven, findings = verify(folder, runtime, host, lambda: host)
+        proven, findings = verify(folder, runtime, SelectionMachine(host))
     except TfenvError as problem:
         fix = (
             f"{problem.finding.fix}\nTo find changed files:  "

@@ -1,19 +1,10 @@
-"""Keeps credentials out of every report, and names out of one that will be posted."""
+"""Keeps names out of a report that will be posted."""
 
 import contextlib
 import getpass
 import os
 import re
 
-from tfenv.util.wording import redact
-
-_SECRETS = re.compile(
-    r"(?i)((?:password|passwd|pwd|secret|token|api[_-]?key|access[_-]?key|accountkey|credentials?)"
-    r"\w{0,20}['\"]? ?[=:] ?)"
-    r"(?:\"[^\"\n]{0,500}\"|'[^'\n]{0,500}'|[^\s;,]+)"
-    r"|(\b(?:bearer|authorization: basic|--password|--token|--api-key) )\S+"
-    r"|\b(?:gh[pousr]_|github_pat_|glpat-|hf_|pypi-|xox[a-z]-|sk-)[\w-]{16,}|\bAKIA[0-9A-Z]{16}\b"
-)
 # A Windows user name may hold spaces, so there it runs to the next separator.
 _HOMES = re.compile(
     r"(?i)(?:(?:[a-z]:|/mnt/[a-z])[\\/]{1,2}Users[\\/]{1,2}([^\\/\n:'\"]{1,64}(?=[\\/])|[^\\/\s:'\"]+)|/(?:home|Users)/([^/\s:'\"]+))"
@@ -21,10 +12,6 @@ _HOMES = re.compile(
 _HOST = re.compile(r"(?i)((?:hostname|for host): |on this host \()[\w.-]+")
 # Accounts that name nobody, and whose names are also ordinary words.
 _IMPERSONAL = ("root", "user", "admin", "app", "runner", "ubuntu", "python", "dotnet", "test", "home", "build", "data")
-
-
-def without_secrets(text: str) -> str:
-    return _SECRETS.sub(lambda match: f"{match[1] or match[2] or ''}****", redact(text))
 
 
 def without_names(text: str) -> str:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from tfenv.diagnosis.checklist import Check, fold, guarded
-from tfenv.diagnosis.privacy import without_secrets
 from tfenv.errors import bad_input
 from tfenv.findings import Finding, has_error
 from tfenv.host.model import Target
+from tfenv.util.redaction import redact_finding, without_secrets
 
 if TYPE_CHECKING:
     from tfenv.diagnosis.inspectors.machine import Machine
@@ -67,14 +67,11 @@ def doctor(
     checks: list[Check] = []
     machine = None
     if path is not None or log is None or target is not None:
-        from tfenv.diagnosis.inspectors.machine import read_machine
-        from tfenv.util.parallel import in_background
-
-        probed = in_background(lambda: read_machine(target))
         from tfenv.diagnosis import subjects
+        from tfenv.diagnosis.inspectors.machine import read_machine
 
         found = subjects.identify(path) if path is not None else subjects.surroundings() if log is None else []
-        machine = probed()
+        machine = read_machine(target)
         checks = _inspect(found, machine, quick)
     follows: Follows = {}
     for check in checks:
@@ -171,8 +168,4 @@ def _lines(lines: Sequence[str]) -> tuple[str, ...]:
 
 
 def _safe(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    return tuple(
-        Finding(f.code, f.severity, title, cause, fix, _lines(f.evidence))
-        for f in findings
-        for title, cause, fix in [_lines((f.title, f.cause, f.fix))]
-    )
+    return tuple(redact_finding(finding, without_secrets) for finding in findings)

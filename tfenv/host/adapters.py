@@ -7,9 +7,8 @@ import sys
 
 from tfenv.host.model import PCI_VENDORS, Gpu, Target, Vendor
 from tfenv.host.nvidia import probe_timeout
-from tfenv.host.system import list_folder
 from tfenv.util import process
-from tfenv.util.files import read_optional
+from tfenv.util.files import list_folder, read_optional
 
 _PCI = "/sys/bus/pci/devices"
 

@@ -7,10 +7,9 @@ import shutil
 
 from tfenv.host.model import Gpu, Install, Target, Vendor
 from tfenv.host.nvidia import probe_timeout
-from tfenv.host.system import list_folder
 from tfenv.host.visibility import apply_rocm_visibility
 from tfenv.util import process
-from tfenv.util.files import read_optional
+from tfenv.util.files import list_folder, read_optional
 from tfenv.util.versions import numbers
 
 _NODES = "/sys/class/kfd/kfd/topology/nodes"

@@ -5,6 +5,7 @@ import platform
 
 from tfenv.host.cpu import cpu_flags
 from tfenv.host.model import Host
+from tfenv.host.platforms import OSX_ARM64, OSX_X64
 from tfenv.util import process
 
 
@@ -18,7 +19,7 @@ def macos_system() -> Host:
     arm = rosetta or os.uname().machine == "arm64"
     version = sysctl("kern.osproductversion") or platform.mac_ver()[0]
     return Host(
-        platform="osx-arm64" if arm else "osx-x64",
+        platform=OSX_ARM64 if arm else OSX_X64,
         os=f"macOS {version}",
         macos=version or None,
         container=False,

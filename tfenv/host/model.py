@@ -3,23 +3,9 @@
 from dataclasses import dataclass, field
 
 from tfenv.findings import Finding
-from tfenv.util.records import Choice, checked
+from tfenv.host.platforms import KNOWN_PLATFORM, Platform
+from tfenv.util.records import Choice
 from tfenv.util.versions import DOTTED
-
-PLATFORMS = (
-    "linux-x64",
-    "linux-arm64",
-    "linux-musl-x64",
-    "linux-musl-arm64",
-    "linux-x86",
-    "linux-arm",
-    "win-x64",
-    "win-x86",
-    "win-arm64",
-    "osx-x64",
-    "osx-arm64",
-)
-PLATFORM = checked(PLATFORMS.__contains__, "one of " + ", ".join(PLATFORMS))
 
 
 class Vendor(Choice):
@@ -64,7 +50,7 @@ class Gpu:
 class Target:
     """A machine to resolve for. None means unknown."""
 
-    platform: str = field(metadata=PLATFORM)
+    platform: Platform = field(metadata=KNOWN_PLATFORM)
     glibc: str | None = field(default=None, metadata=DOTTED)
     macos: str | None = field(default=None, metadata=DOTTED)
     wsl: int | None = None
@@ -73,6 +59,9 @@ class Target:
     cpu_flags: tuple[str, ...] | None = None
     rocm: str | None = field(default=None, metadata=DOTTED)
     gpus: tuple[Gpu, ...] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "platform", Platform(self.platform))
 
     @property
     def windows(self) -> bool:

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tfenv.findings import Finding, info, warning
+from tfenv.findings import Finding, Fix, info, warning
 from tfenv.host.model import Driver, Gpu, State, Target, Vendor
 from tfenv.host.system import WSL_LIBRARIES
 from tfenv.host.visibility import apply_cuda_visibility
@@ -57,7 +57,7 @@ def probe_nvidia(system: Target) -> tuple[Driver, tuple[Gpu, ...]]:
     # Under WSL only the Windows driver's libraries work, whatever a Linux package has put on the search path.
     first = [f"{WSL_LIBRARIES}/{name}" for name in ("libnvidia-ml.so.1", "libcuda.so.1")] if system.wsl else []
     child = process.python_script(Path(__file__).with_name("driver_child.py"), "-S")
-    outcome = process.run([*child, *first], timeout=probe_timeout(), ends_itself=True)
+    outcome = process.run_abandoning([*child, *first], timeout=probe_timeout())
     facts: dict[str, Any] = {}
     cards = []
     for line in outcome.stdout.splitlines():
@@ -122,6 +122,11 @@ def driver_advice(system: Target, floor: str | None = None) -> str:
     if system.wsl:
         return f"Install {wanted} on Windows, never inside WSL, then run: wsl --shutdown"
     return f"Install {wanted}{' on the host' if system.container else ''}, then reboot."
+
+
+def driver_fix(code: str, system: Target) -> Fix:
+    """What cures the driver's fault of this code."""
+    return FAULTS[code][2] or driver_advice(system)
 
 
 def driver_findings(driver: Driver, gpus: tuple[Gpu, ...], system: Target) -> list[Finding]:

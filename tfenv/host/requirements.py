@@ -7,7 +7,8 @@ are tested on one table of cases.
 from dataclasses import dataclass, field
 
 from tfenv.findings import Finding, error
-from tfenv.host.model import PLATFORM, Gpu, Target, Vendor
+from tfenv.host.model import Gpu, Target, Vendor
+from tfenv.host.platforms import KNOWN_PLATFORM, Platform
 from tfenv.util.versions import DOTTED, minor, older
 from tfenv.util.wording import listing
 
@@ -44,13 +45,16 @@ class GpuNeeds:
 
 @dataclass(frozen=True, kw_only=True)
 class Requirements:
-    platform: str = field(metadata=PLATFORM)
+    platform: Platform = field(metadata=KNOWN_PLATFORM)
     glibc: str | None = field(default=None, metadata=DOTTED)
     macos: str | None = field(default=None, metadata=DOTTED)
     wsl: int | None = None
     cpu_flags: tuple[str, ...] = ()
     gpu: GpuNeeds | None = None
     libraries: tuple[str, ...] = ()  # that the machine must supply, as ROCm's are
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "platform", Platform(self.platform))
 
 
 def system_problem(needs: Requirements, target: Target, what: str) -> Finding | None:

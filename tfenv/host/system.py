@@ -6,7 +6,8 @@ import sys
 
 from tfenv.host.cpu import cpu_flags
 from tfenv.host.model import Host
-from tfenv.util.files import read_optional
+from tfenv.host.platforms import Platform
+from tfenv.util.files import list_folder, read_optional
 
 _ARCHITECTURES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "arm64": "arm64", "i386": "x86", "i686": "x86"}
 WSL_LIBRARIES = "/usr/lib/wsl/lib"
@@ -29,7 +30,7 @@ def probe_system() -> Host:
     glibc = _glibc()
     musl = glibc is None and any(name.startswith("ld-musl-") for name in list_folder("/lib"))
     return Host(
-        platform=f"linux-musl-{architecture}" if musl else f"linux-{architecture}",
+        platform=Platform(f"linux-musl-{architecture}" if musl else f"linux-{architecture}"),
         os=_pretty_name(),
         libc="glibc" if glibc else "musl" if musl else None,
         glibc=glibc,
@@ -39,13 +40,6 @@ def probe_system() -> Host:
         cpu_flags=cpu_flags(architecture in ("x64", "x86")),
         process_bits=bits,
     )
-
-
-def list_folder(path: str) -> list[str]:
-    try:
-        return sorted(os.listdir(path))
-    except (OSError, ValueError):
-        return []
 
 
 def _lower(path: str) -> str:

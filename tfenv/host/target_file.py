@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tfenv.errors import bad_input
-from tfenv.host.model import PLATFORMS, Gpu, Target, Vendor
-from tfenv.util.files import damaged, read_text, to_record
+from tfenv.host.model import Gpu, Target, Vendor
+from tfenv.host.platforms import PLATFORMS, Platform
+from tfenv.util.files import JsonFile, read_text
 from tfenv.util.versions import is_dotted
 
 _FIX = "Write a new one on the machine that it describes:  tfenv detect --json > target.json"
@@ -18,15 +19,15 @@ _LOWER_CASE = {"platform", "vendor", "gfx", "cpu_flags"}
 
 
 def read_target(path: str | os.PathLike[str]) -> Target:
-    file = Path(path)
+    file = JsonFile(Path(path), "target file", "target-damaged", _FIX)
     try:
         # A version typed without quotes stays as typed: 2.30 is not 2.3.
-        data = _tidy("", json.loads(read_text(file, "target file"), parse_float=str))
+        data = _tidy("", json.loads(read_text(file.path, file.what), parse_float=str))
     except (ValueError, RecursionError) as problem:
-        raise damaged(file, "target file", f"It is not valid JSON: {problem}.", _FIX) from problem
-    target = to_record(Target, data, file, "target file", _FIX)
+        raise file.damaged(f"It is not valid JSON: {problem}.") from problem
+    target = file.to_record(Target, data, "target-too-new")
     if target.wsl not in (None, 1, 2):
-        raise damaged(file, "target file", '"wsl" must be 1, 2 or null.', _FIX)
+        raise file.damaged('"wsl" must be 1, 2 or null.')
     return target
 
 
@@ -84,4 +85,4 @@ def for_platform(platform: str) -> Target:
     if platform.lower() not in PLATFORMS:
         cause = "Platforms are .NET runtime identifiers."
         raise bad_input("bad-target", f"unknown platform {platform!r}", cause, "Use one of: " + ", ".join(PLATFORMS))
-    return Target(platform=platform.lower())
+    return Target(platform=Platform(platform.lower()))

@@ -10,8 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from tfenv.host.model import Install
-from tfenv.host.system import list_folder
-from tfenv.util.files import read_optional
+from tfenv.util.files import list_folder, read_optional
 from tfenv.util.versions import numbers
 
 _LIBRARY_FOLDERS = ("", "lib64", "lib", "lib/*-linux-gnu", "targets/*/lib", "bin", "bin/x64", "bin/*", "Library/bin")

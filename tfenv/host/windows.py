@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfenv.host.cpu import cpu_flags
 from tfenv.host.model import Host, Install, WslDistribution
+from tfenv.host.platforms import Platform
 from tfenv.util import process
 
 _DISPLAY_CLASS = "4d36e968-e325-11ce-bfc1-08002be10318"
@@ -22,7 +23,7 @@ def windows_system(bits: int) -> Host:
     architecture = {"AMD64": "x64", "ARM64": "arm64"}.get(machine.upper(), "x64" if bits == 64 else "x86")
     version = sys.getwindowsversion()
     return Host(
-        platform=f"win-{architecture}",
+        platform=Platform(f"win-{architecture}"),
         os=f"Windows {version.major}.{version.minor} build {version.build}",
         container=os.environ.get("USERNAME") in ("ContainerAdministrator", "ContainerUser"),
         cpu_flags=cpu_flags(architecture != "arm64"),
@@ -68,7 +69,9 @@ def find_vc_runtime() -> Install | None:
 
 def find_wsl_distributions() -> tuple[WslDistribution, ...]:
     tool = shutil.which("wsl.exe")
-    outcome = process.run([tool, "--list", "--verbose"], timeout=10) if tool else None
+    # It prints UTF-16 unless WSL_UTF8 is set, and older versions ignore that variable.
+    env = {name: value for name, value in os.environ.items() if name != "WSL_UTF8"}
+    outcome = process.run([tool, "--list", "--verbose"], timeout=10, env=env, encoding="utf-16-le") if tool else None
     return parse_wsl_list(outcome.stdout) if outcome and outcome.ok else ()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from tfenv.host.platforms import Platform
 from tfenv.host.requirements import Requirements
 from tfenv.profiles.model import Packages
 
@@ -33,7 +34,7 @@ class Wheel:
 
     def requirements(self) -> Requirements:
         return Requirements(
-            platform=self.platform,
+            platform=Platform(self.platform),
             glibc=self.floor if self.platform.startswith("linux") else None,
             macos=self.floor if self.platform.startswith("osx") else None,
             cpu_flags=tuple(table("cpu")["flags"].get(self.platform, ())),

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from tfenv.findings import Finding, error
 from tfenv.host.model import Target, Vendor
+from tfenv.host.platforms import LINUX_X64
 from tfenv.host.requirements import GpuNeeds, Requirements
 from tfenv.profiles import catalog
 from tfenv.profiles.cuda import WSL1
@@ -61,7 +62,7 @@ def _needs(rocm: str, glibc: str | None, broken: list[str]) -> Requirements:
     row = next(row for row in data["targets"] if catalog.matches(rocm, row["rocm"]))
     gpu = GpuNeeds(vendor=Vendor.AMD, gfx=tuple(gfx for gfx in row["gfx"] if gfx not in broken), rocm=rocm)
     flags = tuple(catalog.table("cpu")["flags"]["linux-x64"])
-    return Requirements(platform="linux-x64", glibc=glibc, cpu_flags=flags, gpu=gpu, libraries=tuple(data["libraries"]))
+    return Requirements(platform=LINUX_X64, glibc=glibc, cpu_flags=flags, gpu=gpu, libraries=tuple(data["libraries"]))
 
 
 def _from_index(target: Target, rocm: str) -> Iterator[Offer]:

@@ -8,7 +8,7 @@ from tfenv.dotnet.bindings import binding_table, find_binding
 from tfenv.errors import TfenvError, bad_input
 from tfenv.profiles import catalog
 from tfenv.projects.msbuild import locate, read_project, read_xml
-from tfenv.util.files import MB, read_json, read_text
+from tfenv.util.files import MB, JsonFile, read_text
 from tfenv.util.versions import numbers
 from tfenv.util.wording import listing
 
@@ -135,7 +135,8 @@ def _with_restored(written: References, restored: References) -> References:
 
 def _restored(file: Path) -> References:
     """project.assets.json, or an app's deps.json, which lists its packages the same way."""
-    data = read_json(file, "project file", "Run `dotnet restore`, or pass --binding NAME==VERSION.", 256 * MB)
+    fix = "Run `dotnet restore`, or pass --binding NAME==VERSION."
+    data = JsonFile(file, "project file", "project-damaged", fix).read(256 * MB)
     libraries = data.get("libraries") if isinstance(data, dict) else None
     pairs = (key.partition("/") for key in (libraries if isinstance(libraries, dict) else ()))
     return {name.lower(): [version] for name, _, version in pairs}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfenv.errors import bad_input
 from tfenv.util.files import read_text
-from tfenv.util.wording import redact
+from tfenv.util.redaction import redact
 
 _OPTION = re.compile(r"(-[a-z]|--[a-z-]+)[\s=]*(.*)")
 _ALIASES = {"-r": "--requirement", "-c": "--constraint", "-i": "--index-url", "-f": "--find-links"}

@@ -12,7 +12,7 @@ from tfenv.profiles.model import Kind, Offer, Profile, Source
 from tfenv.profiles.registry import PROFILES
 from tfenv.resolver.parsed_request import Wish
 from tfenv.resolver.plan import Build, Rejection
-from tfenv.runtime.request import wheel_file_name
+from tfenv.util.files import file_name_of
 from tfenv.util.versions import minor, numbers
 from tfenv.util.wording import listing
 
@@ -225,7 +225,7 @@ def _build(offer: Offer, wish: Wish) -> Build:
             packages,
             archive=offer.packages.archive,
             nuget=offer.packages.nuget,
-            wheel_files=tuple(map(wheel_file_name, wish.locations)),
+            wheel_files=tuple(map(file_name_of, wish.locations)),
             locations=wish.locations,
         ),
         cuda=offer.cuda,

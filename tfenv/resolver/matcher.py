@@ -6,47 +6,38 @@ from dataclasses import replace
 
 from tfenv.errors import Exit, TfenvError
 from tfenv.host.model import Target
+from tfenv.host.platforms import LINUX_X64
 from tfenv.profiles.model import Profile
 from tfenv.profiles.registry import PROFILES
 from tfenv.resolver.candidates import all_offers
 from tfenv.resolver.choice import choose, main_reason
 from tfenv.resolver.parsed_request import Wish, understand
 from tfenv.resolver.plan import Plan
-from tfenv.runtime.request import Request
+from tfenv.runtime.request import FolderRequest, Request
 from tfenv.util.records import dump
 from tfenv.util.versions import minor, numbers
-from tfenv.util.wording import command
 
 
-def resolve(
-    request: Request | None = None, target: Target | None = None, *, prefix: Sequence[str] = ("tfenv", "deploy")
-) -> Plan:
-    """The best build for the target, which defaults to this machine.
-
-    Raises TfenvError where nothing fits. The commands in its fix start with `prefix`.
-    """
-    wish = understand(request or Request())
-    if target is None:
-        from tfenv.host.detect import with_gpus
-        from tfenv.host.system import probe_system
-
-        target = with_gpus(probe_system())
+def resolve(request: FolderRequest, target: Target, prefix: Sequence[str]) -> Plan:
+    """The best build for the target. Raises TfenvError where nothing fits; its commands start with `prefix`."""
+    wish = understand(request.build)
     plan = choose(wish, target)
     if plan.runtimes:
         return plan
     reason = main_reason(plan.rejected)
-    options = {command(*prefix, *request.arguments()): label for label, request in _alternatives(wish, target, plan)}
-    width = max(map(len, options.values()), default=0) + 1
-    lines = [f"{label + ':':<{width}}  {line}" for line, label in options.items()]
-    advice = reason.fix or _advice(wish, target, reason.code, "Another release" in options.values())
-    fix = "\n".join(filter(None, [*lines, advice]))
-    raise TfenvError(replace(reason, fix=fix), Exit.NO_FIT, {"rejected": dump(plan.rejected)})
+    options = {
+        replace(request, build=build).command(*prefix, label=label): label
+        for label, build in _alternatives(wish, target, plan)
+    }
+    advice = reason.actions or [_advice(wish, target, reason.code, "Another release" in options.values())]
+    refusal = reason.with_fix([*options, *advice], aligned=True)
+    raise TfenvError(refusal, Exit.NO_FIT, {"rejected": dump(plan.rejected)})
 
 
 def _advice(wish: Wish, target: Target, code: str, other_release: bool) -> str:
     """What is left to say where no flag gets the user what was asked for."""
     if code == "gpu-unsupported" and not other_release:
-        if target.windows and _fits(wish.request, replace(target, platform="linux-x64", wsl=2)):
+        if target.windows and _fits(wish.request, replace(target, platform=LINUX_X64, wsl=2)):
             return "For the GPU, run the same command inside WSL2, which has newer releases."
         whose = f"that {wish.binding.label} can use " if wish.binding else ""
         return f"No release {whose}runs on this card."

@@ -8,8 +8,8 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from tfenv.errors import bad_input
 from tfenv.profiles import catalog
-from tfenv.runtime.request import wheel_file_name
-from tfenv.util.wording import redact
+from tfenv.util.files import file_name_of
+from tfenv.util.redaction import redact
 
 
 def split_packages(lines: Sequence[str]) -> tuple[list[str], tuple[str, ...], tuple[str, ...]]:
@@ -27,7 +27,7 @@ def split_packages(lines: Sequence[str]) -> tuple[list[str], tuple[str, ...], tu
             )
             location = requirement.url if requirement else line
             if location:
-                name, *_ = parse_wheel_filename(wheel_file_name(location))
+                name, *_ = parse_wheel_filename(file_name_of(location))
                 packages.append(
                     name + (f"[{','.join(sorted(requirement.extras))}]" if requirement and requirement.extras else "")
                 )

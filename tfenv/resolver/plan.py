@@ -6,7 +6,8 @@ from tfenv.findings import Finding
 from tfenv.host.model import Target
 from tfenv.host.requirements import Requirements
 from tfenv.profiles.model import Cuda, Kind, Packages, Profile, Source
-from tfenv.runtime.manifest import PLAIN_NAME, VARIABLE_NAME, describe_runtime
+from tfenv.runtime.manifest import describe_runtime
+from tfenv.util.files import PLAIN_NAME, VARIABLE_NAME
 from tfenv.util.versions import DOTTED
 
 

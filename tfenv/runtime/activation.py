@@ -1,50 +1,48 @@
-"""Follows a load recipe as far as environment variables can, for `run`, `env` and verification."""
+"""Applies a load recipe as far as environment variables can, for `run`, `env` and verification."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from tfenv.runtime.load_recipe import new_value
-from tfenv.runtime.manifest import Action, Runtime, Variable
+from tfenv.runtime.manifest import Runtime, Variable, VariableAction
 from tfenv.util.files import read_optional
 
+Changes = dict[str, str | None]  # None unsets a variable
+_LIBRARY_PATHS = {"linux": "LD_LIBRARY_PATH", "osx": "DYLD_LIBRARY_PATH"}
 
-def settings(
-    folder: Path, runtime: Runtime, base: Mapping[str, str], visible_devices: str | None = None
-) -> dict[str, str | None]:
-    """The variables to change, given the present ones. None means unset."""
-    root = Path(os.path.abspath(folder / runtime.path))
-    changes: dict[str, str | None] = {}
-    own = [Variable(name, Action.SET, value) for name, value in runtime.env.items()]
+
+def root_of(folder: Path, runtime: Runtime) -> Path:
+    """The runtime's own folder, as an absolute path."""
+    return Path(os.path.abspath(folder / runtime.path))
+
+
+def settings(folder: Path, runtime: Runtime, base: Mapping[str, str], visible_devices: str | None = None) -> Changes:
+    """The variables to change, given the present ones."""
     # The user's come first, so that the runtime's folders are added to a PATH or XLA_FLAGS of theirs.
-    for variable in [*own, *runtime.load.environment]:
-        present = changes.get(variable.name, base.get(variable.name))
-        if variable in own or variable.name not in runtime.env or variable.action in (Action.PREPEND, Action.OPTION):
-            changes[variable.name] = _apply(variable, present, root)
+    changes: Changes = dict(runtime.env)
+    for variable in runtime.load.environment:
+        adds = variable.action in (VariableAction.PREPEND, VariableAction.OPTION)
+        if adds or variable.name not in runtime.env:
+            _apply(variable, changes, base, root_of(folder, runtime))
     if visible_devices is not None:
         changes["CUDA_VISIBLE_DEVICES"] = visible_devices
     return changes
 
 
-def launch_settings(
-    folder: Path, runtime: Runtime, base: Mapping[str, str], visible_devices: str | None
-) -> dict[str, str | None]:
+def launch_settings(folder: Path, runtime: Runtime, base: Mapping[str, str], visible_devices: str | None) -> Changes:
     """The same, with what lets another program find the deployment."""
-    changes = settings(folder, runtime, base, visible_devices) | {"TFENV_TF_DIR": os.path.abspath(folder)}
-    root, load = Path(os.path.abspath(folder / runtime.path)), runtime.load
-    if load.python_library:
-        changes["PYTHONNET_PYDLL"] = str(root / load.python_library)
-        if is_registered(root):
+    root = root_of(folder, runtime)
+    changes = settings(folder, runtime, base, visible_devices)
+    changes["TFENV_TF_DIR"] = os.path.abspath(folder)
+    if runtime.load.python_library:
+        changes["PYTHONNET_PYDLL"] = str(root / runtime.load.python_library)
+        if _is_registered(root):
             changes["GRADIENT_PYTHON_ENVIRONMENT"] = f"conda:{root.name}"
-    if load.library:
-        library_path = {"linux": "LD_LIBRARY_PATH", "osx": "DYLD_LIBRARY_PATH"}.get(
-            runtime.requires.platform.partition("-")[0]
-        )
-        for name, relative in ((library_path, "lib"), ("PKG_CONFIG_PATH", "lib/pkgconfig")):
-            if name:
-                changes[name] = _apply(
-                    Variable(name, Action.PREPEND, relative), changes.get(name, base.get(name)), root
-                )
+    if runtime.load.library:
+        if name := _LIBRARY_PATHS.get(runtime.requires.platform.system):
+            _apply(Variable(name, VariableAction.PREPEND, "lib"), changes, base, root)
+        _apply(Variable("PKG_CONFIG_PATH", VariableAction.PREPEND, "lib/pkgconfig"), changes, base, root)
     return changes
 
 
@@ -57,12 +55,14 @@ def conda_environments() -> Path:
     return Path.home() / ".conda" / "environments.txt"
 
 
-def is_registered(root: Path) -> bool:
+def _is_registered(root: Path) -> bool:
     try:
-        return os.path.abspath(root) in (read_optional(conda_environments()) or "").splitlines()
+        listed = read_optional(conda_environments()) or ""
     except RuntimeError:  # a user with no home folder
         return False
+    return os.fspath(root) in listed.splitlines()
 
 
-def _apply(variable: Variable, present: str | None, root: Path) -> str | None:
-    return new_value(variable.action, variable.value, present, os.fspath(root))
+def _apply(variable: Variable, changes: Changes, base: Mapping[str, str], root: Path) -> None:
+    present = changes.get(variable.name, base.get(variable.name))
+    changes[variable.name] = new_value(variable.action, variable.value, present, os.fspath(root))

@@ -1,14 +1,12 @@
 """The start-up check."""
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tfenv.errors import disk_errors
-from tfenv.findings import Finding, has_error, info
-from tfenv.runtime.manifest import Runtime, Verified, deployment_dir, read_manifest
-from tfenv.runtime.selection import select
-from tfenv.util.wording import command
+from tfenv.findings import Command, Finding, has_error, info
+from tfenv.runtime.machine import Machine
+from tfenv.runtime.manifest import Runtime, Verified, read_manifest
+from tfenv.runtime.selection import forced_profile, select
 
 
 @dataclass(frozen=True)
@@ -24,26 +22,18 @@ class CheckResult:
         return self.selected is not None and not has_error(self.findings)
 
 
-def check(
-    directory: str | os.PathLike[str] | None = None, *, require_gpu: bool = False, full: bool = False
-) -> CheckResult:
-    """Tells which runtime this machine gets, without importing TensorFlow.
+def select_here(folder: Path, machine: Machine, require_gpu: bool) -> CheckResult:
+    """Reads the manifest and selects a runtime. Raises TfenvError if the manifest cannot be read."""
+    runtimes = read_manifest(folder).runtimes
+    selection = select(folder, runtimes, machine, require_gpu=require_gpu, profile=forced_profile())
+    return CheckResult(folder, selection.runtime, runtimes, selection.findings, selection.visible_devices)
 
-    `full` also hashes every file and computes in a child process. Raises TfenvError if the manifest cannot be read.
-    """
-    folder = deployment_dir(directory)
-    manifest = read_manifest(folder)
-    selection = select(folder, manifest.runtimes, require_gpu)
-    result = CheckResult(folder, selection.runtime, manifest.runtimes, selection.findings, selection.visible_devices)
-    if full:
-        from tfenv.deployer.full_check import audit
 
-        with disk_errors():
-            return audit(result)
-    if result.selected and result.selected.verified is not Verified.COMPUTED:
-        fix = f"Prove it here:  {command('tfenv', 'check', folder, '--full')}"
-        note = info(
-            "not-computed", "this runtime has not yet computed on its device", result.selected.verification, fix
-        )
-        return CheckResult(folder, result.selected, result.runtimes, (*result.findings, note), result.visible_devices)
-    return result
+def quick_check(folder: Path, require_gpu: bool) -> CheckResult:
+    """Selects a runtime, and notes if it has never computed."""
+    result = select_here(folder, Machine.local(), require_gpu)
+    if result.selected is None or result.selected.verified is Verified.COMPUTED:
+        return result
+    fix = Command.of("tfenv", "check", folder, "--full", label="Verify it here")
+    note = info("not-computed", "this runtime has not yet computed on its device", result.selected.verification, fix)
+    return replace(result, findings=(*result.findings, note))

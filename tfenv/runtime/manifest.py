@@ -2,31 +2,24 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfenv.errors import bad_input
+from tfenv.findings import Command, Fix, command_line
 from tfenv.host.requirements import Requirements
 from tfenv.profiles.model import Kind, Profile, Source
-from tfenv.util.files import damaged, read_json, to_record
+from tfenv.runtime.request import FolderRequest
+from tfenv.util.files import INSIDE, VARIABLE_NAME, JsonFile
 from tfenv.util.records import Choice, checked, dump
 from tfenv.util.versions import DOTTED
-from tfenv.util.wording import command
 
 MANIFEST = "tfenv.json"
 LOCK = "tfenv.lock"
 DEFAULT_DIR = "tf-runtime"
 STATE = ".tfenv"  # tfenv's own files, in a deployment and in each runtime
 IN_USE = f"{STATE}/in-use"  # apps hold a shared lock on it
-
-
-def is_inside(path: str) -> bool:
-    return bool(path) and not re.match(r"[\\/]|[A-Za-z]:", path) and ".." not in re.split(r"[\\/]", path)
-
-
-INSIDE = checked(is_inside, "a relative path inside the deployment")
-PLAIN_NAME = checked(re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+!-]{0,250}").fullmatch, "a plain name")
-VARIABLE_NAME = checked(re.compile(r"[A-Za-z_][A-Za-z0-9_]*").fullmatch, "the name of an environment variable")
+RUNTIME_LOCK = f"{STATE}/lock.json"  # what a runtime was built from
 
 
 class Verified(Choice):
@@ -35,7 +28,7 @@ class Verified(Choice):
     NO = "no"
 
 
-class Action(Choice):
+class VariableAction(Choice):
     SET = "set"
     DEFAULT = "default"  # set, unless it already is
     UNSET = "unset"
@@ -46,7 +39,7 @@ class Action(Choice):
 @dataclass(frozen=True)
 class Variable:
     name: str = field(metadata=VARIABLE_NAME)
-    action: Action
+    action: VariableAction
     value: str = ""
 
 
@@ -75,12 +68,14 @@ class Runtime:
     source: Source = Source.WHEEL
     binding: str | None = None
     slim: bool = False
-    arguments: tuple[str, ...] = ()  # the flags that chose it, but for the profile; fixes repeat them
+    request: FolderRequest | None = None  # None as first released; stored_request.py then recovers it
+    arguments: tuple[str, ...] = ()  # the request as flags, without profile and target, for the C# loader's fixes
     path: str = field(metadata=checked(re.compile(r"runtimes/\w[\w.+-]*").fullmatch, "a folder in runtimes/"))
     verified: Verified
-    verification: str = ""  # what was proven, in words
+    verification: str = ""  # how far the verification got, in words
     requires: Requirements
     load: Recipe
+    recipe_revision: int = 1  # of the wiring that made `load`
     env: dict[str, str] = field(default_factory=dict, metadata=VARIABLE_NAME)  # from --env
     files: dict[str, int] = field(default_factory=dict, metadata=INSIDE)  # sizes that the start-up check compares
 
@@ -88,8 +83,13 @@ class Runtime:
     def label(self) -> str:
         return describe_runtime(self.profile, self.kind, self.tensorflow, self.python)
 
+    def with_request(self, request: FolderRequest) -> "Runtime":
+        """A copy that records what was asked of its folder."""
+        stored = request.for_storage()
+        return replace(self, request=stored, arguments=tuple(stored.without_profile().arguments()), env=stored.env)
+
     def redeploy_command(self, folder: Path, *flags: str) -> str:
-        return command("tfenv", "deploy", folder, *self.arguments, *flags)
+        return command_line("tfenv", "deploy", folder, *self.arguments, *flags)
 
     def summary(self) -> dict[str, object]:
         """As JSON data, without the long list of files."""
@@ -114,31 +114,45 @@ def deployment_dir(given: str | os.PathLike[str] | None) -> Path:
     return Path(given or os.environ.get("TFENV_TF_DIR") or DEFAULT_DIR)
 
 
-def repair_command(folder: Path) -> str:
-    return command("tfenv", "deploy", folder, "--lock", folder / LOCK)
+def repair_command(folder: Path, *flags: str, label: str = "Repair it") -> Command:
+    """The command that deploys a folder again from its own lock."""
+    return Command.of("tfenv", "deploy", folder, "--lock", folder / LOCK, *flags, label=label)
+
+
+def manifest_file(path: Path, fix: Fix) -> JsonFile:
+    return JsonFile(path, "manifest", "manifest-damaged", fix)
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
-    if not os.path.lexists(path):
-        fix = (
-            f"Make one:  {command('tfenv', 'deploy', folder)}\nOr name the right folder, as an argument or in "
-            "TFENV_TF_DIR."
-        )
-        if os.path.isfile(folder / LOCK):
-            fix = f"Make it from its lock:  {repair_command(folder)}"
-        raise bad_input("no-deployment", f"there is no deployment in {folder}", f"It has no {MANIFEST}.", fix)
-    fix = f"Restore it from a copy. Or delete that one file, then run:  {repair_command(folder)}"
-    return manifest_from(read_json(path, "manifest", fix), path, fix)
+    if not os.path.lexists(folder / MANIFEST):
+        title = f"there is no deployment in {folder}"
+        raise bad_input("no-deployment", title, f"It has no {MANIFEST}.", _how_to_deploy(folder))
+    fix: Fix = ["Restore it from a copy.", repair_command(folder, label="Or delete that one file, then run")]
+    file = manifest_file(folder / MANIFEST, fix)
+    return manifest_from(file.read(), file)
 
 
-def manifest_from(data: object, path: Path, fix: str) -> Manifest:
-    manifest = to_record(Manifest, data, path, "manifest", fix)
+def _how_to_deploy(folder: Path) -> Fix:
+    if os.path.isfile(folder / LOCK):
+        return repair_command(folder, label="Make it from its lock")
+    return [
+        Command.of("tfenv", "deploy", folder, label="Make one"),
+        "Or name the right folder, as an argument or in TFENV_TF_DIR.",
+    ]
+
+
+def manifest_from(data: object, file: JsonFile) -> Manifest:
+    manifest = file.to_record(Manifest, data, "manifest-too-new")
     if manifest.schema < 1 or not manifest.runtimes:
-        raise damaged(path, "manifest", "It has no format version, or lists no runtime.", fix)
+        raise file.damaged("It has no format version, or lists no runtime.")
     for runtime in manifest.runtimes:
-        load = runtime.load
-        python = runtime.python and load.python_home and load.python_executable and load.python_library
-        if not (python if runtime.kind is Kind.PYTHON else load.library):
-            raise damaged(path, "manifest", f"It does not say how to load {runtime.path}.", fix)
+        if not _can_be_loaded(runtime):
+            raise file.damaged(f"It does not say how to load {runtime.path}.")
     return manifest
+
+
+def _can_be_loaded(runtime: Runtime) -> bool:
+    recipe = runtime.load
+    if runtime.kind is Kind.PYTHON:
+        return all((runtime.python, recipe.python_home, recipe.python_executable, recipe.python_library))
+    return bool(recipe.library)

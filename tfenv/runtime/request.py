@@ -1,9 +1,18 @@
-"""What the user asks for."""
+"""What the user asks for: of a build, and of a whole deployment folder."""
 
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from urllib.parse import unquote
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tfenv.errors import bad_input
+from tfenv.findings import Command
+from tfenv.util.files import VARIABLE_NAME, file_name_of
+from tfenv.util.records import TRANSIENT
+from tfenv.util.redaction import MASK, is_secret_variable, redact
+
+ENV_EXAMPLE = "Write it like this:  --env TF_CPP_MIN_LOG_LEVEL=2"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +30,120 @@ class Request:
     constraints: Sequence[str] = ()
     allow_unlisted: bool = False
 
+    def __post_init__(self) -> None:
+        for name in ("profiles", "packages", "constraints"):
+            value = getattr(self, name)
+            if value and isinstance(value, str | os.PathLike):  # one item, not a sequence of letters
+                object.__setattr__(self, name, (os.fspath(value),))
+        for name in ("tensorflow", "python"):
+            value = getattr(self, name)
+            if not isinstance(value, str | None):
+                cause = "As a number, 2.10 cannot be told from 2.1."
+                raise bad_input("bad-version", f"{name}={value!r} is not text", cause, "Write the version in quotes.")
+
     def arguments(self) -> list[str]:
         """The flags that choose the build, as they would be typed."""
-        flags = ["--gpu"] if self.gpu else []
-        if self.profiles:
-            flags += ["--cpu"] if list(self.profiles) == ["cpu"] else ["--profile", ",".join(self.profiles)]
-        flags += ["--libtensorflow"] if self.libtensorflow else []
+        flags = []
+        if self.gpu:
+            flags.append("--gpu")
+        if list(self.profiles) == ["cpu"]:
+            flags.append("--cpu")
+        elif self.profiles:
+            flags += ["--profile", ",".join(self.profiles)]
+        if self.libtensorflow:
+            flags.append("--libtensorflow")
         for name in ("binding", "tensorflow", "python", "source"):
-            flags += [f"--{name}", value] if (value := getattr(self, name)) else []
-        return flags + (["--allow-unlisted"] if self.allow_unlisted else [])
+            if value := getattr(self, name):
+                flags += [f"--{name}", value]
+        if self.allow_unlisted:
+            flags.append("--allow-unlisted")
+        return flags
 
 
-def wheel_file_name(location: str) -> str:
-    return unquote(re.split(r"[\\/]", re.split(r"[?#]", location)[0] if "://" in location else location)[-1])
+@dataclass(frozen=True)
+class RequirementFiles:
+    """The files given with -r, and the lines that were read from them."""
+
+    paths: tuple[str, ...] = ()
+    packages: frozenset[str] = frozenset()
+    constraints: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderRequest:
+    """All that the user asked of a deployment folder. It is stored, and every suggested command is made from it."""
+
+    build: Request = field(default_factory=Request)
+    env: dict[str, str] = field(default_factory=dict, metadata=VARIABLE_NAME)
+    slim: bool = False
+    target_arguments: tuple[str, ...] = ()  # the flags that describe another machine, such as --platform
+    # Only the run that read them names the files. What is stored holds their lines, and so works from any folder.
+    files: RequirementFiles = field(default=RequirementFiles(), compare=False, metadata=TRANSIENT)
+
+    def with_build(self, **changes: Any) -> "FolderRequest":
+        """A copy with these fields of the build changed."""
+        return replace(self, build=replace(self.build, **changes))
+
+    def for_this_machine(self) -> "FolderRequest":
+        """A copy without the flags that describe another machine."""
+        return replace(self, target_arguments=())
+
+    def without_profile(self) -> "FolderRequest":
+        """A copy for this machine, to which --cpu, --gpu or --profile can be added."""
+        return self.for_this_machine().with_build(gpu=False, profiles=())
+
+    def for_storage(self) -> "FolderRequest":
+        """A copy that names wheels by file name, since a path is this machine's and an address may hold credentials."""
+        return self.with_build(
+            profiles=tuple(self.build.profiles),
+            packages=tuple(map(_without_location, self.build.packages)),
+            constraints=tuple(self.build.constraints),
+        )
+
+    def command(self, *prefix: str | os.PathLike[str], adding: Sequence[str] = (), label: str = "") -> Command:
+        """The command that asks for all of this. `prefix` is as in `tfenv deploy DIR`, and `adding` are more flags."""
+        return Command.of(*prefix, *self.arguments(), *adding, label=label)
+
+    def arguments(self) -> list[str]:
+        """Every flag, as it would be typed."""
+        flags = [*self.target_arguments, *self.build.arguments(), *self._package_arguments()]
+        for name, value in self.env.items():
+            if is_secret_variable(name, value):
+                value = MASK
+            flags += ["--env", f"{name}={value}"]
+        if self.slim:
+            flags.append("--slim")
+        return flags
+
+    def _package_arguments(self) -> list[str]:
+        files = self.files
+        if not (files.packages <= set(self.build.packages) and files.constraints <= set(self.build.constraints)):
+            files = RequirementFiles()  # a line of theirs was dropped, so the others are spelt out
+        flags = []
+        for package in self.build.packages:
+            if package not in files.packages:
+                flags += ["--with", redact(package)]
+        for constraint in self.build.constraints:
+            if constraint not in files.constraints:
+                flags += ["--constrain", constraint]
+        for path in files.paths:
+            flags += ["-r", path]
+        return flags
+
+
+def check_env(env: Mapping[str, str]) -> None:
+    """Refuses variables that cannot be set, or must not be stored."""
+    for name, value in env.items():
+        if not VARIABLE_NAME["test"](name) or "\0" in value:
+            raise bad_input("bad-env", f"{name!r} cannot be set as an environment variable", fix=ENV_EXAMPLE)
+        if is_secret_variable(name, value):
+            cause = "--env values are stored in the manifest, which travels with the deployment."
+            fix = "Set it in the app's own environment instead."
+            raise bad_input("secret-in-env", f"{name} looks like a credential", cause, fix)
+
+
+def _without_location(package: str) -> str:
+    if "://" in package or package.strip().endswith(".whl"):
+        location = re.split(r"\s+;", package.strip())[0]  # `name @ address ; marker`
+        return file_name_of(location)
+    return package

@@ -1,14 +1,15 @@
 """Environment settings as text for each shell, with every value kept literal."""
 
+import re
 import shlex
 from collections.abc import Callable, Mapping
 
 from tfenv.errors import bad_input
-from tfenv.util.wording import powershell_string
+from tfenv.findings import SetVariable, powershell_string
 
 
 def _bash(name: str, value: str | None) -> str:
-    return f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+    return str(SetVariable(name, value, windows=False))
 
 
 def _fish(name: str, value: str | None) -> str:
@@ -19,14 +20,17 @@ def _fish(name: str, value: str | None) -> str:
 
 
 def _powershell(name: str, value: str | None) -> str:
-    return f"$env:{name} = " + ("$null" if value is None else powershell_string(value))
+    if value is None:
+        return f"$env:{name} = $null"  # Remove-Item fails on a variable that is not set
+    return f"$env:{name} = {powershell_string(value)}"
 
 
 def _cmd(name: str, value: str | None) -> str:
     """For a batch file. Carets escape everything but line breaks, provided that no quote opens a string."""
     if value and ("\n" in value or "\r" in value):
         raise bad_input("bad-format", f"cmd cannot hold the line break in {name}", fix="Use --format powershell.")
-    return f"set {name}=" + "".join("%%" if c == "%" else "^" + c if c in '^&|<>"()' else c for c in value or "")
+    escaped = re.sub(r'[\^&|<>"()]', r"^\g<0>", value or "").replace("%", "%%")
+    return f"set {name}={escaped}"
 
 
 def _dotenv(name: str, value: str | None) -> str:

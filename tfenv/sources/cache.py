@@ -20,8 +20,8 @@ PARTS = {
     "files": "the rest of the runtimes that were built",
     "builds": "which files each of those has",
     "bytecode": "which sources have been compiled",
-    "choices": "recent choices of packages",
-    "proofs": "recorded verifications",
+    "choices": "left by an earlier tfenv, and not used",
+    "proofs": "left by an earlier tfenv, and not used",
     "fetched": "which packages have been downloaded",
     "scratch": "work in progress",
 }

@@ -18,8 +18,8 @@ from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismat
 from tfenv.sources.network import CONNECTIONS, Network, child_environment, conda_channel, retries, timeout
 from tfenv.util import process
 from tfenv.util.records import dump
+from tfenv.util.redaction import redact
 from tfenv.util.versions import numbers
-from tfenv.util.wording import redact
 
 # Packages have their install path written into them. Every runtime gets this one, which does not exist, so that a
 # moved runtime is no different from one that stayed.
@@ -112,7 +112,7 @@ def _ask(job: dict[str, Any], platform: str, network: Network, detail: Detail | 
         env = {k: v for k, v in env.items() if not k.lower().endswith("_proxy")} | {"ALL_PROXY": "http://127.0.0.1:0"}
     child = process.python_script(Path(__file__).with_name("conda_child.py"))
     for attempt in range(job["retries"] + 1):
-        outcome = process.run(child, timeout=None, env=env, stdin=json.dumps(job), on_line=only_downloads(detail))
+        outcome = process.run_streaming(child, env=env, stdin=json.dumps(job), on_line=only_downloads(detail))
         crash = {"error": "\n".join([*outcome.tail(), f"rattler {outcome.ending}"])}
         answer: Any = json.loads(outcome.stdout) if outcome.ok else crash
         # rattler retries a refusal, but not a transfer that breaks off. What did arrive stays cached.

@@ -11,12 +11,12 @@ import requests
 from filelock import FileLock
 
 from tfenv.errors import TfenvError
-from tfenv.runtime.request import wheel_file_name
 from tfenv.sources import cache
 from tfenv.sources.model import Detail, download_failed, hash_mismatch
 from tfenv.sources.network import Network, certificates, path_of_url, proxies, retries, timeout
-from tfenv.util.files import MB, sha256_of
-from tfenv.util.wording import redact, size
+from tfenv.util.files import MB, file_name_of, sha256_of
+from tfenv.util.redaction import redact
+from tfenv.util.wording import size
 
 T = TypeVar("T")
 Credentials = tuple[str, str] | None
@@ -49,7 +49,7 @@ def download(
     detail: Detail | None = None,
 ) -> Path:
     """The file, in the cache unless it is local. `flag` is how a user names another source."""
-    name = wheel_file_name(address)
+    name = file_name_of(address)
     if sha256 and (path := cached(sha256)):
         return path
     if path := local_path(address):
@@ -78,7 +78,7 @@ def fetch_json(address: str, network: Network, *, flag: str, auth: Credentials =
             reply.raise_for_status()
             return reply.json()
 
-    return _persist(ask, wheel_file_name(address), network, flag)
+    return _persist(ask, file_name_of(address), network, flag)
 
 
 def _checked(path: Path, name: str, sha256: str | None) -> Path:
@@ -148,7 +148,7 @@ def _transfer(address: str, partial: Path, auth: Credentials, detail: Detail | N
                     raise requests.exceptions.InvalidHeader(f"the file is over {size(DOWNLOAD_LIMIT)}")
                 if detail and time.monotonic() - reported > 5:
                     reported = time.monotonic()
-                    detail(f"{wheel_file_name(address)}: {size(have)}")
+                    detail(f"{file_name_of(address)}: {size(have)}")
 
 
 def forget_download(sha256: str) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from tfenv.errors import TfenvError, disk_full, transfer_failed
 from tfenv.profiles.model import Source
-from tfenv.runtime.manifest import INSIDE, PLAIN_NAME
 from tfenv.sources.network import Network
+from tfenv.util.files import INSIDE, PLAIN_NAME
 from tfenv.util.records import checked
-from tfenv.util.wording import redact
+from tfenv.util.redaction import redact
 
 Detail = Callable[[str], None]
 

@@ -11,14 +11,13 @@ from urllib.parse import urlsplit
 from tfenv.errors import Exit, TfenvError, transfer_failed
 from tfenv.profiles.model import Source
 from tfenv.projects.msbuild import locate
-from tfenv.runtime.manifest import PLAIN_NAME
 from tfenv.sources.download import NotThere, cached, download, fetch_json, forget_download, local_path
 from tfenv.sources.model import Detail, LockedFile, hash_mismatch
 from tfenv.sources.network import Network
 from tfenv.sources.nuget_config import Feed, feeds
 from tfenv.sources.unpack import BROKEN, unpack_file, unusable_archive
-from tfenv.util.files import MB, decode, sha256_of
-from tfenv.util.wording import redact
+from tfenv.util.files import MB, PLAIN_NAME, decode, sha256_of
+from tfenv.util.redaction import redact
 
 _FLAG = "--nuget-source"
 _PART_LIMIT = 50

@@ -16,8 +16,7 @@ from typing import IO
 
 from tfenv.errors import Exit, TfenvError
 from tfenv.findings import error
-from tfenv.runtime.manifest import is_inside
-from tfenv.util.files import MB
+from tfenv.util.files import MB, is_inside, link_or_copy
 from tfenv.util.wording import size
 
 ENTRY_LIMIT = 500_000
@@ -150,15 +149,6 @@ def _make_links(links: list[tuple[Path, Path, str]]) -> None:
             for made in paths:
                 made.unlink()
             raise Refused(f"the link {path.name} points outside the folder")
-
-
-def link_or_copy(source: Path, path: Path) -> None:
-    try:
-        os.link(source, path)
-    except (FileExistsError, FileNotFoundError):
-        raise
-    except OSError:  # a file system without hard links
-        shutil.copy(source, path)
 
 
 def unpack_file(archive: Path, name: str, place: Callable[[str], tuple[Path, str] | None]) -> None:

@@ -14,14 +14,13 @@ from tfenv.errors import Exit, TfenvError
 from tfenv.findings import error
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Packages, Source
-from tfenv.runtime.request import wheel_file_name
 from tfenv.sources import cache
 from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
 from tfenv.sources.network import CONNECTIONS, Network, child_environment, path_of_url, python_index, retries, timeout
 from tfenv.util import process
-from tfenv.util.files import sha256_of
+from tfenv.util.files import file_name_of, sha256_of
+from tfenv.util.redaction import redact
 from tfenv.util.versions import numbers
-from tfenv.util.wording import redact
 
 _TRIPLES = {"win-x64": "x86_64-pc-windows-msvc", "osx-x64": "x86_64-apple-darwin", "osx-arm64": "aarch64-apple-darwin"}
 _SYSCONFIG = threading.Lock()  # before Python 3.12, a second thread can see its variables half filled
@@ -126,7 +125,7 @@ def _uv_program() -> str:
 
 def _direct(packages: Packages) -> dict[str, str]:
     return {
-        parse_wheel_filename(wheel_file_name(place))[0]: place if "://" in place else Path(place).absolute().as_uri()
+        parse_wheel_filename(file_name_of(place))[0]: place if "://" in place else Path(place).absolute().as_uri()
         for place in packages.locations
     }
 
@@ -173,9 +172,7 @@ def _uv(
     env |= {name: value for name, value in settings.items() if value}
     flags = ["--no-config", "--no-progress", "--color", "never", "--no-python-downloads", "--python", sys.executable]
     flags += ["--offline"] * network.offline + ["--no-index"] * index.no_index
-    return process.run(
-        [_uv_program(), *arguments, *flags], timeout=None, env=env, cwd=cwd, stdin=stdin, on_line=on_line
-    )
+    return process.run_streaming([_uv_program(), *arguments, *flags], env=env, cwd=cwd, stdin=stdin, on_line=on_line)
 
 
 def _failure(outcome: process.Outcome, network: Network, resolving: bool) -> TfenvError:
@@ -199,7 +196,7 @@ def _failure(outcome: process.Outcome, network: Network, resolving: bool) -> Tfe
 
 def _locked(entry: catalog.Row, cwd: Path, network: Network) -> LockedFile:
     def name_of(option: catalog.Row) -> str:
-        return str(option.get("name") or wheel_file_name(option.get("url") or option["path"]))
+        return str(option.get("name") or file_name_of(option.get("url") or option["path"]))
 
     options = entry.get("wheels") or [entry.get("archive") or entry["sdist"]]
     # A compiled build beats a pure one, and of those the one for the oldest glibc runs in the most places.

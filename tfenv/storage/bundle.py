@@ -1,47 +1,38 @@
 """A deployment as one .tar.zst file, for machines with no network. Plain tar unpacks it into a working folder."""
 
+import contextlib
 import hashlib
 import io
 import json
 import os
 import tarfile
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from tfenv.deployer.options import DeployOptions
-from tfenv.deployer.register import check_registrable
-from tfenv.deployer.session import DeployResult, Session, check_deployable, check_space
+import zstandard
+
 from tfenv.dotnet.loader import loader_files
-from tfenv.errors import Exit, TfenvError, bad_input, disk_errors
-from tfenv.locker.locking import check_env
-from tfenv.runtime.load_recipe import hold
-from tfenv.runtime.manifest import (
-    IN_USE,
-    LOCK,
-    MANIFEST,
-    Manifest,
-    Runtime,
-    Verified,
-    deployment_dir,
-    manifest_from,
-    read_manifest,
-)
+from tfenv.errors import Exit, TfenvError, bad_input
+from tfenv.runtime.manifest import IN_USE, LOCK, MANIFEST, Manifest, Runtime, manifest_file, manifest_from
 from tfenv.runtime.selection import damaged_files
 from tfenv.sources.unpack import BROKEN, Entry, Refused, extract, tar_entries, unusable_archive
-from tfenv.storage import folder as folders
-from tfenv.storage.integrity import mark_sound
-from tfenv.storage.inventory import INVENTORY, compare, own_files, read_inventory, total_size
+from tfenv.storage.folder import OWNED, lock_of
+from tfenv.storage.inventory import INVENTORY, compare, files_of, own_files, read_inventory, total_size
 from tfenv.util.files import MB, TEXT_LIMIT, to_json
 from tfenv.util.records import dump
 
 _FIX = "Copy it again, or make a new one with `tfenv pack`."
+_END_OF_TIME = 1 << 63
 
 
 class _Hashing:
+    """A file that is hashed as it is read."""
+
     def __init__(self, file: IO[bytes]) -> None:
-        self.file, self.digest = file, hashlib.sha256()
+        self.file = file
+        self.digest = hashlib.sha256()
 
     def read(self, count: int = -1) -> bytes:
         block = self.file.read(count)
@@ -49,151 +40,109 @@ class _Hashing:
         return block
 
 
-def pack(directory: str | os.PathLike[str] | None, output: str | os.PathLike[str]) -> Path:
-    """Writes the current runtimes, checking each file as it goes in. A damaged deployment gives no bundle."""
-    import zstandard
-
-    folder, path = deployment_dir(directory), Path(output)
-    manifest = replace(read_manifest(folder), previous=())
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp") if path.name else path / ".tmp"
-    held = [hold(os.fspath(folder / runtime.path / IN_USE)) for runtime in manifest.runtimes]
+def write_bundle(folder: Path, manifest: Manifest, file: IO[bytes]) -> None:
+    """Writes the manifest's runtimes, checking each file as it goes in. Raises TfenvError for a damaged one."""
+    texts = {MANIFEST: to_json(dump(manifest)), LOCK: to_json(dump(lock_of(folder, manifest.runtimes)))}
+    texts |= {f"dotnet/{name}": text for name, text in loader_files().items()}
+    texts |= {f"{OWNED}/{Path(runtime.path).name}": "" for runtime in manifest.runtimes}
     compressor = zstandard.ZstdCompressor(level=3, threads=min(os.cpu_count() or 1, 4), write_checksum=True)
-    try:
-        with disk_errors():
-            with (
-                draft.open("wb") as file,
-                compressor.stream_writer(file) as stream,
-                tarfile.open(fileobj=stream, mode="w|", bufsize=MB // 4, copybufsize=MB // 4) as archive,  # type: ignore[call-overload]
-            ):
-                texts = {
-                    MANIFEST: to_json(dump(manifest)),
-                    LOCK: to_json(dump(folders.lock_of(folder, manifest.runtimes))),
-                }
-                texts |= {f"dotnet/{name}": text for name, text in loader_files().items()}
-                texts |= {f"{folders.OWNED}/{Path(runtime.path).name}": "" for runtime in manifest.runtimes}
-                for name, text in texts.items():
-                    member = tarfile.TarInfo(name)
-                    member.size, member.mtime = len(text.encode()), int((folder / MANIFEST).stat().st_mtime)
-                    archive.addfile(member, io.BytesIO(text.encode()))
-                for runtime in manifest.runtimes:
-                    _pack_runtime(archive, folder, runtime)
-            os.replace(draft, path)
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
-        for descriptor in filter(None, held):
-            os.close(descriptor)
-    return path
+    with (
+        compressor.stream_writer(file) as stream,
+        tarfile.open(fileobj=stream, mode="w|", bufsize=MB // 4, copybufsize=MB // 4) as archive,  # type: ignore[call-overload]
+    ):
+        for name, text in texts.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text.encode())
+            member.mtime = int((folder / MANIFEST).stat().st_mtime)
+            archive.addfile(member, io.BytesIO(text.encode()))
+        for runtime in manifest.runtimes:
+            _add_runtime(archive, folder, runtime)
 
 
-def _pack_runtime(archive: tarfile.TarFile, folder: Path, runtime: Runtime) -> None:
+def _add_runtime(archive: tarfile.TarFile, folder: Path, runtime: Runtime) -> None:
     root = folder / runtime.path
+    if faults := compare(root, intact_at=_END_OF_TIME):  # by size alone, since each file is hashed below
+        raise TfenvError(damaged_files(folder, runtime, faults), Exit.PROBLEM)
     inventory = read_inventory(root) or {}
-    if faults := compare(root, since=1 << 63):
-        raise TfenvError(damaged_files(folder, runtime, [f"{runtime.path}/{fault}" for fault in faults]), Exit.PROBLEM)
+    expected = files_of(inventory)
     for name in [INVENTORY, IN_USE, *own_files(inventory)]:
-        member = archive.gettarinfo(root / name, f"{runtime.path}/{name}")
-        # Any user must be able to read what is unpacked.
-        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-        member.mode, member.mtime = 0o755 if member.mode & 0o100 else 0o644, int(member.mtime)
+        member = _for_any_user(archive.gettarinfo(root / name, f"{runtime.path}/{name}"))
         if not member.isreg():
             archive.addfile(member)
             continue
         with (root / name).open("rb") as file:
-            archive.addfile(member, source := _Hashing(file))
-        if (
-            name in inventory
-            and not inventory[name].startswith("->")
-            and not inventory[name].endswith(source.digest.hexdigest())
-        ):
-            raise TfenvError(damaged_files(folder, runtime, [f"{runtime.path}/{name} has changed"]), Exit.PROBLEM)
+            source = _Hashing(file)
+            archive.addfile(member, source)
+        if name in expected and expected[name].sha256 != source.digest.hexdigest():
+            raise TfenvError(damaged_files(folder, runtime, [f"{name} has changed"]), Exit.PROBLEM)
 
 
-def unpack(
-    bundle: str | os.PathLike[str],
-    directory: str | os.PathLike[str] | None = None,
-    options: DeployOptions | None = None,
-) -> DeployResult:
-    """deploy --from: unpacks, checks every file, verifies and switches. Needs neither the network nor the cache."""
-    import zstandard
-
-    options, path = options or DeployOptions(), Path(bundle)
-    check_env(options.env)
-    if not path.is_file() or not os.access(path, os.R_OK):
-        raise bad_input(
-            "file-unreadable", f"cannot read the bundle {path}", "There is no such readable file.", "Check the path."
-        )
-    try:
-        with disk_errors(), path.open("rb") as file, zstandard.ZstdDecompressor().stream_reader(file) as stream:
-            session = Session(deployment_dir(directory), options)
-            entries = tar_entries(stream)
-            manifest = _manifest(path, entries)
-            for runtime in manifest.runtimes:
-                check_deployable(runtime.requires.platform, session.system, session.folder)
-            if options.register_conda:
-                check_registrable(session.folder, (runtime.python for runtime in manifest.runtimes))
-            with session.working():
-                return _install(session, manifest, entries, path)
-    except (Refused, zstandard.ZstdError, *BROKEN) as problem:
-        raise unusable_archive(str(path), problem, Exit.USAGE, _FIX) from problem
+def _for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    member.mode = 0o755 if member.mode & 0o100 else 0o644
+    member.mtime = int(member.mtime)
+    return member
 
 
-def _manifest(path: Path, entries: Iterator[Entry]) -> Manifest:
-    first = next(entries, None)
-    source = first.open() if first and first.open and first.name == MANIFEST and first.size <= TEXT_LIMIT else None
-    if source is None:
-        raise Refused(f"it does not start with {MANIFEST}, so it is not a bundle")
-    try:
-        return manifest_from(json.load(source), path, _FIX)
-    except (ValueError, RecursionError) as problem:
-        raise Refused(f"its {MANIFEST} is not valid JSON") from problem
+@dataclass(frozen=True)
+class Bundle:
+    """An open bundle, read as far as its manifest."""
 
+    path: Path
+    manifest: Manifest
+    _entries: Iterator[Entry]
 
-def _install(session: Session, manifest: Manifest, entries: Iterator[Entry], path: Path) -> DeployResult:
-    folder = session.folder
-    present = {runtime.path: runtime for runtime in (session.before.runtimes if session.before else ())}
-    # A runtime's name holds the digest of what it was built from.
-    kept = {
-        r.path: present[r.path]
-        for r in manifest.runtimes
-        if r.path in present and not session.changed_files(present[r.path])
-    }
-    session.damaged = any(r.path in present and r.path not in kept for r in manifest.runtimes)
-    roots = {r.path: folders.claim_name(folder, Path(r.path).name) for r in manifest.runtimes if r.path not in kept}
+    def extract(self, roots: Mapping[str, Path], check_size: Callable[[int], None]) -> None:
+        """Unpacks each runtime that `roots` names by its path. `check_size` is told its size before its files come."""
+        measured: set[Path] = set()
 
-    def place(name: str) -> tuple[Path, str] | None:
-        parts = name.split("/", 2)
-        root = roots.get("/".join(parts[:2]))
-        if root and parts[2:] and parts[2] != INVENTORY and root not in measured:  # the inventory comes first
-            measured.add(root)
-            check_space(folder, total_size(read_inventory(root) or {}))
-        return (root, parts[2]) if root and parts[2:] else None
+        def place(name: str) -> tuple[Path, str] | None:
+            parts = name.split("/", 2)
+            root = roots.get("/".join(parts[:2]))
+            if root is None or len(parts) < 3:
+                return None
+            if parts[2] != INVENTORY and root not in measured:  # the inventory comes first
+                measured.add(root)
+                check_size(total_size(read_inventory(root) or {}))
+            return root, parts[2]
 
-    measured: set[Path] = set()
-    if roots:
-        session.options.progress.step(f"Unpacking {path}")
         try:
-            extract(entries, place)
+            extract(self._entries, place)
         except BaseException:
             for root in roots.values():  # without one, everything in the folder counts as ours to remove
                 (root / INVENTORY).unlink(missing_ok=True)
             raise
-    runtimes = []
-    for packed in manifest.runtimes:
-        env = packed.env | dict(session.options.env)
-        if packed.path in kept and kept[packed.path].env == env:
-            runtimes.append(kept[packed.path])
-            continue
-        root = roots.get(packed.path, folder / packed.path)
+
+    def check_unpacked(self, runtime: Runtime, root: Path) -> None:
+        """Hashes every file. Raises TfenvError if one is not as the bundle lists it."""
         if faults := compare(root):
-            raise unusable_archive(str(path), ValueError(f"{packed.path}/{faults[0]}"), Exit.USAGE, _FIX)
-        unproven = replace(
-            packed,
-            path=f"runtimes/{root.name}",
-            env=env,
-            verified=Verified.NO,
-            verification="It was not verified here (--no-verify).",
-        )
-        runtimes.append(session.verified(unproven))
-        mark_sound(folder, unproven)
-    return session.finish(tuple(runtimes), folders.lock_of(folder, tuple(runtimes)), 0)
+            raise unusable_archive(str(self.path), ValueError(f"{runtime.path}/{faults[0]}"), Exit.USAGE, _FIX)
+
+
+@contextlib.contextmanager
+def open_bundle(path: Path) -> Iterator[Bundle]:
+    """Raises TfenvError for a file that is no bundle, or that turns out to be damaged while it is open."""
+    if not path.is_file() or not os.access(path, os.R_OK):
+        cause = "There is no such readable file."
+        raise bad_input("file-unreadable", f"cannot read the bundle {path}", cause, "Check the path.")
+    try:
+        with path.open("rb") as file, zstandard.ZstdDecompressor().stream_reader(file) as stream:
+            entries = tar_entries(stream)
+            yield Bundle(path, _read_manifest(path, entries), entries)
+    except (Refused, zstandard.ZstdError, *BROKEN) as problem:
+        raise unusable_archive(str(path), problem, Exit.USAGE, _FIX) from problem
+
+
+def _read_manifest(path: Path, entries: Iterator[Entry]) -> Manifest:
+    first = next(entries, None)
+    source = None
+    if first and first.open and first.name == MANIFEST and first.size <= TEXT_LIMIT:
+        source = first.open()
+    if source is None:
+        raise Refused(f"it does not start with {MANIFEST}, so it is not a bundle")
+    try:
+        data = json.load(source)
+    except (ValueError, RecursionError) as problem:
+        raise Refused(f"its {MANIFEST} is not valid JSON") from problem
+    return manifest_from(data, manifest_file(path, _FIX))

@@ -10,77 +10,44 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from queue import SimpleQueue
+from typing import IO
 
-from tfenv.storage.inventory import Hashes, identity
-from tfenv.util.files import MB
+from tfenv.storage.inventory import FileState, KnownHashes
+from tfenv.util.files import MB, sha256_of
 from tfenv.util.parallel import checkpoint, each_file, together
 
-_BINARY = getattr(os, "O_BINARY", 0)
 _STRIDE = 16 * MB
 
 
 def copy_file(source: str, target: str, size: int, executable: bool) -> str:
-    """Returns the SHA-256 of what was written. `size` only chooses the method."""
-    reading = os.open(source, os.O_RDONLY | _BINARY)
-    try:
-        # Packages built on Windows mark their files as writable by everyone, so only this one bit is kept.
-        writing = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _BINARY, 0o755 if executable else 0o644)
-        try:
-            if size > MB and (found := _copy_in_kernel(reading, writing, target)):
-                return found
-            digest, copied = hashlib.sha256(), 0
-            while block := os.read(reading, min(size + 4096, MB)):
-                digest.update(block)
-                copied += len(block)
-                while block := block[os.write(writing, block) :]:
-                    pass
-                if copied == size < MB:  # more was asked for, so this is the end
-                    break
-            return digest.hexdigest()
-        finally:
-            os.close(writing)
-    finally:
-        os.close(reading)
+    """Copies a file and returns the SHA-256 of what was written. `size` only chooses the method."""
+    # Packages built on Windows mark their files as writable by everyone, so only the one bit is kept.
+    mode = 0o755 if executable else 0o644
+    with (
+        open(source, "rb", buffering=0) as reading,
+        open(target, "wb", opener=lambda path, flags: os.open(path, flags, mode)) as writing,
+    ):
+        if size > MB and _copy_in_kernel(reading, writing):
+            return sha256_of(target)
+        digest = hashlib.sha256()
+        while block := reading.read(MB // 16):
+            digest.update(block)
+            writing.write(block)
+        return digest.hexdigest()
 
 
-def _copy_in_kernel(reading: int, writing: int, target: str) -> str | None:
-    """Shares the blocks where the file system can, as Btrfs and XFS do. None if it must be done by hand.
-
-    A second thread hashes what has been written: TensorFlow's one large library would else take longer than the rest.
-    """
+def _copy_in_kernel(reading: IO[bytes], writing: IO[bytes]) -> bool:
+    """Shares the blocks where the file system can, as Btrfs and XFS do. False if it must be done by hand."""
     if sys.platform != "linux" or not hasattr(os, "copy_file_range"):
-        return None
-    written: SimpleQueue[int] = SimpleQueue()
-    digest = hashlib.sha256()
-
-    def copy() -> None:
-        try:
-            os.posix_fadvise(reading, 0, 0, os.POSIX_FADV_SEQUENTIAL)
-            while count := os.copy_file_range(reading, writing, _STRIDE):
-                written.put(count)
-                checkpoint()
-                # The copy is what runs next. Giving it the source's memory halves the time in a virtual machine.
-                os.posix_fadvise(reading, 0, os.lseek(reading, 0, os.SEEK_CUR), os.POSIX_FADV_DONTNEED)
-        finally:
-            written.put(0)
-
-    def follow() -> None:
-        buffer = memoryview(bytearray(MB))
-        with open(target, "rb", buffering=0) as file:
-            while left := written.get():
-                checkpoint()
-                while left and (count := file.readinto(buffer[:left])):
-                    digest.update(buffer[:count])
-                    left -= count
-
+        return False
     with contextlib.suppress(OSError):  # two file systems, or one that cannot; a full disk is met again by hand
-        together(copy, follow)
-        if os.fstat(writing).st_size == os.fstat(reading).st_size:
-            return digest.hexdigest()
-    os.lseek(reading, 0, os.SEEK_SET)
-    os.lseek(writing, 0, os.SEEK_SET)
-    return None
+        while os.copy_file_range(reading.fileno(), writing.fileno(), _STRIDE):
+            checkpoint()
+        if os.fstat(writing.fileno()).st_size == os.fstat(reading.fileno()).st_size:
+            return True
+    for file in (reading, writing):
+        os.lseek(file.fileno(), 0, os.SEEK_SET)
+    return False
 
 
 @dataclass
@@ -88,38 +55,44 @@ class Staging:
     """A scratch folder in the cache, where packages are unpacked as links, and what was copied out of it."""
 
     folder: Path
-    hashes: Hashes = field(default_factory=dict)
-    origins: dict[str, str] = field(default_factory=dict)  # SHA-256: a file in `folder`
+    hashes: KnownHashes = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)  # by SHA-256: a file in `folder`
 
     def copy(self, sources: Mapping[str, str]) -> dict[str, str]:
-        """From each target to its source; returns each target's SHA-256."""
-        facts = {target: os.stat(source) for target, source in sources.items()}
+        """Copies to each key from its value. Returns each copy's SHA-256."""
+        statuses = {target: os.stat(source) for target, source in sources.items()}
 
-        def one(target: str) -> str:
-            digest = copy_file(sources[target], target, facts[target].st_size, bool(facts[target].st_mode & 0o100))
-            self.hashes[identity(target)], self.origins[digest] = digest, sources[target]
+        def copy_one(target: str) -> str:
+            status = statuses[target]
+            digest = copy_file(sources[target], target, status.st_size, executable=bool(status.st_mode & 0o100))
+            self.hashes[FileState.of(target)] = digest
+            self.origins[digest] = sources[target]
             return digest
 
-        return each_file({target: status.st_size for target, status in facts.items()}, one)
+        return each_file({target: status.st_size for target, status in statuses.items()}, copy_one)
 
     def copy_tree(
-        self, source: Path, target: Path, with_python_files: Callable[[], None] | None = None
+        self, source: Path, target: Path, with_python_files: Callable[[], None] = lambda: None
     ) -> dict[str, str]:
-        """Returns the SHA-256 of each file, by its name below `target`.
+        """Copies a folder. Returns the SHA-256 of each file, by its name below `target`.
 
         `with_python_files` starts as soon as the .py files are there, while the rest is copied.
         """
-        base, files = f"{target}/", dict[str, str]()
-        # The stage may be too deep for Windows' limit of 260 characters, which this prefix lifts.
-        start = f"\\\\?\\{source}" if os.name == "nt" and source.drive.endswith(":") else os.fspath(source)
+        base = f"{target}/"
+        files: dict[str, str] = {}
         target.mkdir(parents=True, exist_ok=True)
-        _lay_out(start, base, files)
-        if with_python_files is None:
-            digests = self.copy(files)
-        else:
-            digests = self.copy({path: files.pop(path) for path in list(files) if path.endswith(".py")})
-            together(lambda: digests.update(self.copy(files)), with_python_files)
-        return {path[len(base) :]: digest for path, digest in digests.items()}
+        _lay_out(_without_length_limit(source), base, files)
+        python_files = {path: files.pop(path) for path in list(files) if path.endswith(".py")}
+        digests = self.copy(python_files)
+        together(lambda: digests.update(self.copy(files)), with_python_files)
+        return {path.removeprefix(base): digest for path, digest in digests.items()}
+
+
+def _without_length_limit(folder: Path) -> str:
+    """The stage may be too deep for Windows' limit of 260 characters, which this prefix lifts."""
+    if os.name == "nt" and folder.drive.endswith(":"):
+        return f"\\\\?\\{folder}"
+    return os.fspath(folder)
 
 
 def _lay_out(source: str, target: str, files: dict[str, str]) -> None:

@@ -1,35 +1,76 @@
 """Every file of a runtime with its size and SHA-256, and the comparison of a runtime with that list."""
 
-import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from tfenv.runtime.manifest import IN_USE, STATE, is_inside
-from tfenv.util.files import MB, sha256_of
+from tfenv.runtime.manifest import IN_USE, STATE
+from tfenv.util.files import MB, is_inside, sha256_of, walk
 from tfenv.util.parallel import each_file
 
 INVENTORY = f"{STATE}/files.json"
 _LIMIT = 256 * MB
 
-Inventory = dict[str, str]  # path: "size sha256", or "-> target" for a link
-Hashes = dict[tuple[int, int, int], str]  # by identity, so that a file that is moved is not hashed again
+
+@dataclass(frozen=True)
+class FileEntry:
+    size: int
+    sha256: str
+
+    def __str__(self) -> str:
+        return f"{self.size} {self.sha256}"
 
 
-def walk(root: Path | str, prefix: str = "") -> Iterator[tuple[str, "os.DirEntry[str]"]]:
-    """Files and links, with forward slashes. Links to folders are not followed."""
-    with os.scandir(root) as entries:
-        for entry in list(entries):
-            if entry.is_dir(follow_symlinks=False):
-                yield from walk(entry.path, f"{prefix}{entry.name}/")
-            else:
-                yield prefix + entry.name, entry
+@dataclass(frozen=True)
+class LinkEntry:
+    target: str
+
+    def __str__(self) -> str:
+        return f"-> {self.target}"
 
 
-def identity(path: str) -> tuple[int, int, int]:
-    status = os.stat(path)
-    return status.st_ino or hash(path), status.st_size, status.st_mtime_ns
+Entry = FileEntry | LinkEntry
+Inventory = dict[str, Entry]  # by path below the runtime
+
+
+def parse_entry(text: str) -> Entry:
+    """Raises ValueError for text that is no entry."""
+    first, _, rest = text.partition(" ")
+    if first == "->":
+        return LinkEntry(rest)
+    return FileEntry(int(first), rest)
+
+
+def parse_inventory(data: Mapping[str, str]) -> Inventory:
+    return {name: parse_entry(text) for name, text in data.items()}
+
+
+def dump_inventory(inventory: Mapping[str, Entry]) -> dict[str, str]:
+    return {name: str(entry) for name, entry in inventory.items()}
+
+
+def files_of(inventory: Inventory) -> dict[str, FileEntry]:
+    """The inventory without its links."""
+    return {name: entry for name, entry in inventory.items() if isinstance(entry, FileEntry)}
+
+
+@dataclass(frozen=True)
+class FileState:
+    """Tells a file from any other, and from its own earlier content. It survives a move."""
+
+    inode: int
+    size: int
+    modified: int
+
+    @staticmethod
+    def of(path: str | Path) -> "FileState":
+        status = os.stat(path)
+        return FileState(status.st_ino or hash(path), status.st_size, status.st_mtime_ns)
+
+
+KnownHashes = dict[FileState, str]
 
 
 def _digest(path: str) -> str:
@@ -40,33 +81,32 @@ def _digest(path: str) -> str:
         return ""
 
 
-def hash_files(paths: Iterable[str], known: Hashes) -> dict[str, str]:
-    keys = {path: identity(path) for path in paths}
-    found = each_file({path: key[1] for path, key in keys.items() if key not in known}, _digest)
-    known.update((keys[path], digest) for path, digest in found.items())
-    return {path: known[key] for path, key in keys.items()}
+def hash_files(paths: Iterable[str], known: KnownHashes) -> dict[str, FileEntry]:
+    """Hashes those that are not yet known, and adds them to `known`."""
+    states = {path: FileState.of(path) for path in paths}
+    unknown = {path: state.size for path, state in states.items() if state not in known}
+    for path, digest in each_file(unknown, _digest).items():
+        known[states[path]] = digest
+    return {path: FileEntry(state.size, known[state]) for path, state in states.items()}
 
 
-def take_inventory(root: Path, known: Hashes) -> Inventory:
-    entries = dict(walk(root))
-    keys = {name: identity(entry.path) for name, entry in entries.items() if not entry.is_symlink()}
-    hash_files((entries[name].path for name, key in keys.items() if key not in known), known)
-    return {
-        name: f"{keys[name][1]} {known[keys[name]]}" if name in keys else f"-> {os.readlink(entries[name].path)}"
-        for name in sorted(entries)
-    }
+def take_inventory(root: Path, known: KnownHashes) -> Inventory:
+    found = dict(walk(root))
+    files = hash_files((entry.path for entry in found.values() if not entry.is_symlink()), known)
+    return {name: files.get(found[name].path) or LinkEntry(os.readlink(found[name].path)) for name in sorted(found)}
 
 
 def write_inventory(root: Path, inventory: Inventory) -> None:
-    (root / INVENTORY).write_text(json.dumps(inventory, separators=(",\n", ": ")), encoding="ascii")
+    (root / INVENTORY).write_text(json.dumps(dump_inventory(inventory), separators=(",\n", ": ")), encoding="ascii")
 
 
 def read_inventory(root: Path) -> Inventory | None:
-    with contextlib.suppress(OSError, ValueError, RecursionError), (root / INVENTORY).open("rb") as file:
-        data = json.loads(file.read(_LIMIT))
-        if isinstance(data, dict) and data and all(isinstance(value, str) for value in data.values()):
-            return data
-    return None
+    """None if it is missing or damaged."""
+    try:
+        with (root / INVENTORY).open("rb") as file:
+            return parse_inventory(json.loads(file.read(_LIMIT))) or None
+    except (OSError, ValueError, AttributeError, RecursionError):
+        return None
 
 
 def own_files(inventory: Inventory) -> list[str]:
@@ -81,31 +121,37 @@ def added_files(names: Iterable[str], inventory: Inventory) -> list[str]:
 
 def total_size(*inventories: Inventory) -> int:
     """Files of the same content count once, since the large ones among them are hard links."""
-    contents = {value for inventory in inventories for value in inventory.values()}
-    return sum(int(size) for size, _, _ in (value.partition(" ") for value in contents) if size.isdigit())
+    distinct = {entry for inventory in inventories for entry in files_of(inventory).values()}
+    return sum(entry.size for entry in distinct)
 
 
-def compare(root: Path, since: int = -1) -> list[str]:
-    """What differs from the inventory. Files whose inode has not changed after `since` are compared by size alone."""
+def compare(root: Path, intact_at: int | None = None) -> list[str]:
+    """What differs from the inventory. Files that have not changed since `intact_at` are compared by size alone."""
     inventory = read_inventory(root)
     if inventory is None:
         return [f"{INVENTORY} is missing or damaged"]
-    faults, suspects, base = [], {}, f"{root}/"
-    for name, expected in inventory.items():
+    faults = []
+    suspects: dict[str, FileEntry] = {}
+    for name, entry in inventory.items():
+        path = f"{root}/{name}"
         try:
-            status = os.lstat(base + name)
-            changed = max(status.st_ctime_ns, status.st_mtime_ns) if os.name == "nt" else status.st_ctime_ns
-            size, _, rest = expected.partition(" ")
-            if size == "->":
-                # A copy that follows links leaves a file in the link's place, which works as well.
-                if os.path.islink(base + name) and os.readlink(base + name) != rest:
-                    faults.append(f"{name} points elsewhere")
-            elif str(status.st_size) != size:
-                faults.append(f"{name} has {status.st_size} bytes, not {size}")
-            elif changed > since:
-                suspects[base + name] = (name, rest, status.st_size)
+            status = os.lstat(path)
         except (OSError, ValueError):
             faults.append(f"{name} is missing")
-    found = each_file({path: size for path, (_, _, size) in suspects.items()}, _digest, readers=3)
-    faults += [f"{name} has changed" for path, (name, digest, _) in suspects.items() if found[path] != digest]
-    return faults
+            continue
+        if isinstance(entry, LinkEntry):
+            # A copy that follows links leaves a file in the link's place, which works as well.
+            if os.path.islink(path) and os.readlink(path) != entry.target:
+                faults.append(f"{name} points elsewhere")
+        elif status.st_size != entry.size:
+            faults.append(f"{name} has {status.st_size} bytes, not {entry.size}")
+        elif intact_at is None or _changed_at(status) > intact_at:
+            suspects[name] = entry
+    found = each_file({name: entry.size for name, entry in suspects.items()}, lambda name: _digest(f"{root}/{name}"))
+    return faults + [f"{name} has changed" for name, entry in suspects.items() if found[name] != entry.sha256]
+
+
+def _changed_at(status: os.stat_result) -> int:
+    if os.name == "nt":  # there, st_ctime is the time of creation
+        return max(status.st_ctime_ns, status.st_mtime_ns)
+    return status.st_ctime_ns

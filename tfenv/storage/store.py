@@ -4,100 +4,120 @@ Each file is stored once, under its SHA-256. Most are links to what uv and rattl
 """
 
 import contextlib
+import logging
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfenv.findings import Finding
 from tfenv.runtime.manifest import Recipe
 from tfenv.sources import cache
-from tfenv.sources.unpack import link_or_copy
 from tfenv.storage.copying import copy_file
-from tfenv.storage.inventory import Inventory
-from tfenv.util.files import MB
+from tfenv.storage.inventory import FileEntry, Inventory, LinkEntry, dump_inventory, files_of, parse_inventory
+from tfenv.util.files import MB, link_or_copy
 from tfenv.util.parallel import checkpoint, each_file
 from tfenv.util.records import dump, load
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a build gives beside its files."""
+class Contents:
+    """What a build put into a runtime's folder, and has to tell of it."""
 
     recipe: Recipe
     findings: tuple[Finding, ...]
+    inventory: Inventory
+
+
+@dataclass(frozen=True)
+class _Record:
+    recipe: Recipe
+    findings: tuple[Finding, ...]
+    folders: tuple[str, ...]
+    executable: tuple[str, ...]
+    files: dict[str, str]
 
 
 class Store:
     def __init__(self) -> None:
-        self._files = f"{cache.part('files')}/"
+        self._folder = cache.part("files")
 
-    def copy_out(self, content: str, target: str, executable: bool = False) -> bool:
-        """`content` is an inventory's entry. False where the store lacks it, or its copy has changed and is dropped."""
-        size, _, digest = content.partition(" ")
+    def _path(self, entry: FileEntry) -> str:
+        return f"{self._folder}/{entry.sha256}"
+
+    def has(self, key: object) -> bool:
+        return cache.recall("builds", key) is not None
+
+    def copy_out(self, entry: FileEntry, target: str, executable: bool = False) -> bool:
+        """Copies one file. False where the store lacks it, or its copy has changed and is dropped."""
         try:
-            if copy_file(self._files + digest, target, int(size), executable) == digest:
+            if copy_file(self._path(entry), target, entry.size, executable) == entry.sha256:
                 return True
         except OSError as problem:
-            if problem.filename != self._files + digest:
+            if problem.filename != self._path(entry):
                 raise
         with contextlib.suppress(OSError):
-            os.unlink(self._files + digest)
+            os.unlink(self._path(entry))
         return False
 
-    def restore(
-        self, key: object, root: Path, starting: Callable[[], None] = lambda: None
-    ) -> tuple[Outcome, Inventory] | None:
+    def restore(self, key: object, root: Path) -> Contents | None:
         """Fills an empty `root`, hashing every file. If one differs, `root` is emptied again."""
-        record = cache.recall("builds", key)
-        if record is None:
+        data = cache.recall("builds", key)
+        if data is None:
             return None
-        starting()
-        base, inventory, executable = f"{root}/", record["files"], set(record["executable"])
-        for name in record["folders"]:
-            os.mkdir(base + name)
-        sizes, twins = {}, []
-        first: dict[str, str] = {}
-        for name, content in inventory.items():
-            size, _, rest = content.partition(" ")
-            if size == "->":
-                os.symlink(rest, base + name)
-            elif int(size) > MB and first.setdefault(content, name) != name:
-                twins.append(name)  # such as tensorflow.dll and libtensorflow.dll
-            else:
-                sizes[name] = int(size)
-        copied = each_file(
-            sizes, lambda name: self.copy_out(inventory[name], base + name, name in executable), readers=3
-        )
-        if not all(copied.values()):
+        record = load(_Record, data)
+        inventory = parse_inventory(record.files)
+        for name in record.folders:
+            (root / name).mkdir()
+        if not self._copy_all(inventory, set(record.executable), root):
+            log.info("the cached build has a damaged file, so it is built afresh")
             shutil.rmtree(root)
             root.mkdir()
             return None
-        for name in twins:
-            link_or_copy(root / first[inventory[name]], root / name)
-        return load(Outcome, record["outcome"]), inventory
+        return Contents(record.recipe, record.findings, inventory)
 
-    def keep(self, key: object, root: Path, outcome: Outcome, inventory: Inventory, origins: Mapping[str, str]) -> None:
-        """`origins` are staged files, by SHA-256, that may be moved. A full cache does not fail the deploy."""
-        base, executable = f"{root}/", []
-        with contextlib.suppress(OSError), cache.scratch() as drafts:
-            for name, content in inventory.items():
+    def _copy_all(self, inventory: Inventory, executable: set[str], root: Path) -> bool:
+        files: dict[str, FileEntry] = {}
+        first_names: dict[FileEntry, str] = {}
+        twins: dict[str, str] = {}  # large files of the same content, such as tensorflow.dll and libtensorflow.dll
+        for name, entry in inventory.items():
+            if isinstance(entry, LinkEntry):
+                os.symlink(entry.target, root / name)
+            elif entry.size > MB and entry in first_names:
+                twins[name] = first_names[entry]
+            else:
+                files[name] = entry
+                first_names[entry] = name
+        sizes = {name: entry.size for name, entry in files.items()}
+        copied = each_file(sizes, lambda name: self.copy_out(files[name], f"{root}/{name}", name in executable))
+        if not all(copied.values()):
+            return False
+        for name, original in twins.items():
+            link_or_copy(root / original, root / name)
+        return True
+
+    def keep(self, key: object, root: Path, contents: Contents, origins: Mapping[str, str]) -> None:
+        """Stores a runtime. `origins` are staged files, by SHA-256, that may be moved in place of a copy."""
+        files = files_of(contents.inventory)
+        with contextlib.suppress(OSError), cache.scratch() as drafts:  # a full cache does not fail the deploy
+            for name, entry in files.items():
                 checkpoint()
-                size, _, digest = content.partition(" ")
-                if size == "->":
+                if os.path.exists(self._path(entry)):
                     continue
-                if os.stat(base + name).st_mode & 0o100:
-                    executable.append(name)
-                if not os.path.exists(self._files + digest):
-                    if digest not in origins:
-                        copy_file(base + name, f"{drafts}/file", int(size), False)
-                    os.replace(origins.get(digest, f"{drafts}/file"), self._files + digest)
-            folders = [
-                os.path.join(parent, name)[len(base) :]
-                for parent, names, _ in os.walk(root)
-                for name in names
-                if not os.path.islink(os.path.join(parent, name))
-            ]
-            record = {"outcome": dump(outcome), "folders": folders, "executable": executable, "files": inventory}
-            cache.remember("builds", key, record)
+                source = origins.get(entry.sha256)
+                if source is None:
+                    source = f"{drafts}/file"
+                    copy_file(f"{root}/{name}", source, entry.size, executable=False)
+                os.replace(source, self._path(entry))
+            executable = tuple(name for name in files if os.stat(f"{root}/{name}").st_mode & 0o100)
+            listed = dump_inventory(contents.inventory)
+            record = _Record(contents.recipe, contents.findings, folders_below(root), executable, listed)
+            cache.remember("builds", key, dump(record))
+
+
+def folders_below(root: Path) -> tuple[str, ...]:
+    """Every folder, each after its parent. An inventory lists none, and some must exist though they are empty."""
+    return tuple(os.path.relpath(folder, root) for folder, _, _ in os.walk(root))[1:]

@@ -1,51 +1,47 @@
-"""Reading files as people save them, within limits, and writing files in one step."""
+"""Reads files as people save them, within limits, and writes files in one step."""
 
-import codecs
+import hashlib
 import json
 import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import unquote
 
 from tfenv.errors import TfenvError, bad_input
-from tfenv.util.records import ShapeError, load
+from tfenv.findings import Fix
+from tfenv.util.records import ShapeError, checked, load
 
 T = TypeVar("T")
 MB = 1 << 20
 TEXT_LIMIT = 16 * MB
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BLOCK = 1 << 16
 
 
-def encoding_of(head: bytes) -> str:
-    """From the byte order mark, or from where the NULs of unmarked UTF-16 fall."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    head = head[:4096]
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) * 4 > len(head):
-        return "utf-16-le" if odd >= even else "utf-16-be"
-    return "utf-8"
+def is_inside(path: str) -> bool:
+    """Whether a relative path stays below its folder, on every system."""
+    is_absolute = re.match(r"[\\/]|[A-Za-z]:", path)
+    return bool(path) and not is_absolute and ".." not in re.split(r"[\\/]", path)
+
+
+# Rules for the fields of records.
+INSIDE = checked(is_inside, "a relative path inside the deployment")
+PLAIN_NAME = checked(re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+!-]{0,250}").fullmatch, "a plain name")
+VARIABLE_NAME = checked(re.compile(r"[A-Za-z_][A-Za-z0-9_]*").fullmatch, "the name of an environment variable")
 
 
 def decode(data: bytes) -> str:
-    encoding = encoding_of(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+    """A user's file as text with plain line ends. UTF-16 and byte order marks, as Windows saves them, are honoured."""
+    text = data.decode(json.detect_encoding(data), errors="replace")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path, what: str, limit: int = TEXT_LIMIT) -> str:
-    """`what` names the kind of file in errors, such as "target file"."""
+    """Reads a user's file. `what` names its kind in errors, such as "target file"."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -63,36 +59,43 @@ def read_optional(path: str | Path) -> str | None:
     try:
         with open(path, "rb") as file:
             # The kernel refuses one large read of a file in /proc/sys.
-            return decode(b"".join(islice(iter(lambda: file.read(1 << 16), b""), TEXT_LIMIT >> 16)))
+            blocks = iter(lambda: file.read(_BLOCK), b"")
+            return decode(b"".join(islice(blocks, TEXT_LIMIT // _BLOCK)))
     except (OSError, ValueError):
         return None
 
 
-def damaged(path: Path, what: str, cause: str, fix: str) -> TfenvError:
-    return bad_input(f"{what.split()[0]}-damaged", f"{path} is not a usable {what}", cause, fix)
+@dataclass(frozen=True)
+class JsonFile:
+    """A JSON file to read, and how errors about it are worded."""
 
+    path: Path
+    what: str  # its kind, such as "lock file"
+    damaged_code: str
+    fix: Fix
 
-def read_json(path: Path, what: str, fix: str, limit: int = TEXT_LIMIT) -> object:
-    try:
-        return json.loads(read_text(path, what, limit))
-    except (ValueError, RecursionError) as problem:
-        raise damaged(path, what, f"It is not valid JSON: {problem}.", fix) from problem
+    def damaged(self, cause: str) -> TfenvError:
+        return bad_input(self.damaged_code, f"{self.path} is not a usable {self.what}", cause, self.fix)
 
+    def read(self, limit: int = TEXT_LIMIT) -> object:
+        try:
+            return json.loads(read_text(self.path, self.what, limit))
+        except (ValueError, RecursionError) as problem:
+            raise self.damaged(f"It is not valid JSON: {problem}.") from problem
 
-def to_record(kind: type[T], data: object, path: Path, what: str, fix: str, schema: int = 1) -> T:
-    """Refuses a format version above `schema` before looking at anything else."""
-    found = data.get("schema") if isinstance(data, dict) else None
-    if isinstance(found, int) and found > schema:
-        cause = f"Its format is version {found}; this tfenv reads up to version {schema}."
-        raise bad_input(f"{what.split()[0]}-too-new", f"{path} was written by a newer tfenv", cause, "Upgrade tfenv.")
-    try:
-        return load(kind, data)
-    except ShapeError as problem:
-        raise damaged(path, what, f"{problem}.", fix) from problem
+    def to_record(self, kind: type[T], data: object, too_new_code: str, schema: int = 1) -> T:
+        """Builds the record. A format version above `schema` is refused before anything else is looked at."""
+        if isinstance(data, dict) and isinstance(data.get("schema"), int) and data["schema"] > schema:
+            cause = f"Its format is version {data['schema']}; this tfenv reads up to version {schema}."
+            raise bad_input(too_new_code, f"{self.path} was written by a newer tfenv", cause, "Upgrade tfenv.")
+        try:
+            return load(kind, data)
+        except ShapeError as problem:
+            raise self.damaged(f"{problem}.") from problem
 
 
 def write_atomic(path: Path, text: str, scratch: Path | None = None) -> bool:
-    """Readers see the old text or the new, whatever interrupts. False for an unchanged file, which is left alone."""
+    """Writes so that readers see the old text or the new. Returns False for an unchanged file, which is left alone."""
     data = text.encode("utf-8", "surrogateescape")
     if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
         return False
@@ -115,16 +118,46 @@ def to_json(data: object) -> str:
 
 def digest_of(data: object) -> str:
     """The SHA-256 of plain JSON data."""
-    import hashlib
-
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
 def sha256_of(path: str | Path) -> str:
-    import hashlib  # loads OpenSSL, which a start-up check does not need
-
     digest = hashlib.sha256()
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 16):  # a larger buffer would be mapped and unmapped for each small file
+        while block := file.read(_BLOCK):
             digest.update(block)
     return digest.hexdigest()
+
+
+def walk(root: Path | str, prefix: str = "") -> Iterator[tuple[str, "os.DirEntry[str]"]]:
+    """The files and links below a folder, named with forward slashes. Links to folders are not followed."""
+    with os.scandir(root) as entries:
+        for entry in list(entries):
+            if entry.is_dir(follow_symlinks=False):
+                yield from walk(entry.path, f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name, entry
+
+
+def list_folder(path: str | Path) -> list[str]:
+    """The sorted names in a folder; none where it cannot be read."""
+    try:
+        return sorted(os.listdir(path))
+    except (OSError, ValueError):
+        return []
+
+
+def link_or_copy(source: Path, path: Path) -> None:
+    try:
+        os.link(source, path)
+    except (FileExistsError, FileNotFoundError):
+        raise
+    except OSError:  # a file system without hard links
+        shutil.copy(source, path)
+
+
+def file_name_of(location: str) -> str:
+    """The last part of a path or an address."""
+    if "://" in location:
+        location = re.split(r"[?#]", location)[0]
+    return unquote(re.split(r"[\\/]", location)[-1])

@@ -2,9 +2,11 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from tfenv.util.files import MB
@@ -12,20 +14,17 @@ from tfenv.util.files import MB
 T = TypeVar("T")
 
 
-class Stopped(BaseException):
-    """Ends a task whose sibling has failed. `together` raises the sibling's error instead."""
-
-
+@dataclass
 class _Group:
-    def __init__(self) -> None:
-        self.failure: BaseException | None = None
-        self.hooks: set[Callable[[], object]] = set()
+    """The tasks of one call of `together`. A pool cannot stop a task that has begun, so tasks ask for themselves."""
 
-    def fail(self, problem: BaseException) -> None:
-        # Ctrl-C reaches the children too, and a thread may see its child die of it first.
-        self.failure = problem if isinstance(problem, KeyboardInterrupt) else self.failure or problem
-        for hook in list(self.hooks):
-            hook()
+    cancelled: bool = False
+    interrupts: set[Callable[[], object]] = field(default_factory=set)
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        for interrupt in list(self.interrupts):
+            interrupt()
 
 
 _groups: ContextVar[tuple[_Group, ...]] = ContextVar("groups", default=())
@@ -33,100 +32,62 @@ _groups: ContextVar[tuple[_Group, ...]] = ContextVar("groups", default=())
 
 def workers() -> int:
     """How many cores to keep busy."""
-    return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    if hasattr(os, "sched_getaffinity"):
+        return min(8, len(os.sched_getaffinity(0)))
+    return min(8, os.cpu_count() or 1)
 
 
 def checkpoint() -> None:
-    """Long loops call this, so that a failure elsewhere is not kept waiting."""
-    for group in _groups.get():
-        if group.failure:
-            raise Stopped
+    """Ends the calling task if another of its group has failed. Long loops call it."""
+    if any(group.cancelled for group in _groups.get()):
+        raise CancelledError
 
 
 @contextlib.contextmanager
 def interruptible(interrupt: Callable[[], object]) -> Iterator[None]:
-    """For a wait that has no loop: `interrupt` is called from another thread to end it."""
+    """Surrounds a wait that has no loop. To end it, `interrupt` is called from another thread."""
     for group in _groups.get():
-        group.hooks.add(interrupt)
+        group.interrupts.add(interrupt)
     try:
         checkpoint()
         yield
         checkpoint()
     finally:
         for group in _groups.get():
-            group.hooks.discard(interrupt)
+            group.interrupts.discard(interrupt)
 
 
-def together(*tasks: Callable[[], T]) -> list[T]:
-    """The first task runs in the calling thread. No task outlives the call."""
+def together(*tasks: Callable[[], T], threads: int | None = None) -> list[T]:
+    """The tasks' results, in order. The first failure is raised, and no task outlives the call."""
     group = _Group()
-    results: dict[int, T] = {}
 
-    def run(index: int) -> None:
+    def run(task: Callable[[], T]) -> T:
         _groups.set((*_groups.get(), group))
+        checkpoint()
+        return task()
+
+    with ThreadPoolExecutor(threads or len(tasks) or 1) as pool:
         try:
-            results[index] = tasks[index]()
-        except BaseException as problem:
-            group.fail(problem)
-
-    threads = [threading.Thread(target=copy_context().run, args=(run, index)) for index in range(1, len(tasks))]
-    try:
-        for thread in threads:
-            thread.start()
-        if tasks:
-            copy_context().run(run, 0)
-        for thread in threads:
-            thread.join()
-    except BaseException as problem:
-        group.fail(problem)
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join()
-    if group.failure:
-        raise group.failure
-    return [results[index] for index in range(len(tasks))]
+            futures = [pool.submit(copy_context().run, run, task) for task in tasks]
+            finished, _ = wait(futures, return_when=FIRST_EXCEPTION)
+        finally:
+            group.cancel()
+    for future in finished:
+        future.result()  # raises the cause, and not the cancellations that followed it
+    return [future.result() for future in futures]
 
 
-def in_background(task: Callable[[], T]) -> Callable[[], T]:
-    """Starts a short task that mostly waits for a child process. The function that is returned waits for its result."""
-    results: list[T] = []
-    failures: list[BaseException] = []
-
-    def run() -> None:
-        try:
-            results.append(task())
-        except BaseException as problem:
-            failures.append(problem)
-
-    def result() -> T:
-        thread.join()
-        if failures:
-            raise failures[0]
-        return results[0]
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    return result
-
-
-def each_file(sizes: Mapping[str, int], work: Callable[[str], T], readers: int = 1) -> dict[str, T]:
-    """Large files get a thread a core, since their hashing and copying run without the interpreter's lock.
-
-    Small ones get `readers`. More than one pays only where they must come from the disk.
-    """
-    large = sorted((name for name, size in sizes.items() if size > MB), key=sizes.__getitem__)
+def each_file(sizes: Mapping[str, int], work: Callable[[str], T]) -> dict[str, T]:
+    """Does `work` on every file. Large ones get a task each: hashing and copying release the interpreter's lock."""
     small = [name for name, size in sizes.items() if size <= MB]
+    large = sorted(sizes.keys() - set(small), key=sizes.__getitem__, reverse=True)
     results: dict[str, T] = {}
 
-    def drain(*queues: list[str]) -> None:
-        for queue in queues:
-            while True:
-                checkpoint()
-                try:
-                    name = queue.pop()
-                except IndexError:
-                    break
-                results[name] = work(name)
+    def work_through(names: list[str]) -> None:
+        for name in names:
+            checkpoint()
+            results[name] = work(name)
 
-    small.reverse()
-    together(*[lambda: drain(small, large)] * readers, *[lambda: drain(large)] * min(workers() - 1, len(large)))
+    batches = [small, *([name] for name in large)]
+    together(*(partial(work_through, batch) for batch in batches), threads=workers() + 1)
     return results

@@ -1,19 +1,29 @@
-"""The one subprocess runner: a time limit, captured output, and children that do not outlive tfenv."""
+"""Runs child processes: logged, with captured output, and never outliving tfenv."""
 
 import contextlib
+import ctypes
+import json
+import logging
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO
+from typing import Any
 
-from tfenv.util.files import decode
+from tfenv.findings import command_line
 from tfenv.util.parallel import interruptible
 
-_KEPT_BYTES = 32 << 20
+log = logging.getLogger(__name__)
+
+Arguments = Sequence[str | os.PathLike[str]]
+Folder = str | os.PathLike[str] | None
+_NOT_STARTED = 127  # as a shell reports it
+_REPORT_MARK = "tfenv:"
 
 
 @dataclass(frozen=True)
@@ -33,62 +43,109 @@ class Outcome:
             return "did not answer in time"
         if self.status < 0:
             return f"crashed ({signal.strsignal(-self.status) or 'signal'}, signal {-self.status})"
-        return f"crashed (0x{self.status:08X})" if self.status > 0xFFFF else f"ended with status {self.status}"
+        if self.status > 0xFFFF:
+            return f"crashed (0x{self.status:08X})"
+        return f"ended with status {self.status}"
 
     def tail(self, count: int = 8) -> list[str]:
+        """The last lines of standard error."""
         return [line.rstrip()[:500] for line in self.stderr.splitlines() if line.strip()][-count:]
+
+    def reported(self) -> dict[str, Any]:
+        """The facts that one of tfenv's scripts printed as `tfenv:{json}` lines, among whatever else was printed."""
+        facts: dict[str, Any] = {}
+        for line in self.stdout.splitlines():
+            if line.startswith(_REPORT_MARK):
+                with contextlib.suppress(ValueError, TypeError):
+                    facts |= json.loads(line.removeprefix(_REPORT_MARK))
+        return facts
 
 
 def run(
-    arguments: Sequence[str | os.PathLike[str]],
+    arguments: Arguments,
     *,
-    timeout: float | None,
+    timeout: float,
     env: Mapping[str, str] | None = None,
-    cwd: str | os.PathLike[str] | None = None,
+    cwd: Folder = None,
     stdin: str = "",
-    on_line: Callable[[str], None] | None = None,
-    ends_itself: bool = False,
+    encoding: str = "utf-8",
 ) -> Outcome:
-    """Runs a program to its end. `on_line` gets each line of stderr as it comes. Its faults never raise.
-
-    One that `ends_itself`, should tfenv be killed, starts several milliseconds sooner.
-    """
-    pipe = subprocess.PIPE
+    """Runs a program to its end or its time limit. Its faults are in the outcome, and never raise."""
+    started = _log_start(arguments)
+    status: int | None
     try:
-        child = subprocess.Popen(
+        done = subprocess.run(
             arguments,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
+            input=_encode(stdin),
+            capture_output=True,
+            timeout=timeout,
             env=env,
             cwd=cwd,
-            preexec_fn=None if ends_itself else _die_with_parent(),
+            preexec_fn=_die_with_parent(),
         )
+        status, stdout, stderr = done.returncode, done.stdout, done.stderr
+    except subprocess.TimeoutExpired as late:
+        status, stdout, stderr = None, late.stdout or b"", late.stderr or b""
     except OSError as problem:
-        return Outcome(127, "", f"{os.fspath(arguments[0])}: {problem.strerror or problem}")
-    out, err = bytearray(), bytearray()
-    threads = [
-        threading.Thread(target=_feed, args=(child.stdin, stdin), daemon=True),
-        threading.Thread(target=_drain, args=(child.stdout, out, None), daemon=True),
-        threading.Thread(target=_drain, args=(child.stderr, err, on_line), daemon=True),
-    ]
-    # Popen.wait with a time limit polls, and would notice the end up to 50 ms late.
-    waiter, status = threading.Thread(target=child.wait, daemon=True), None
-    try:
-        for thread in (*threads, waiter):
-            thread.start()
-        with interruptible(child.kill):
-            waiter.join(timeout)
-        status = child.returncode
-    finally:
-        if status is None:
-            child.kill()
-            # A process stuck inside a driver cannot be killed; leave it rather than hang with it.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(2)
-    for thread in threads[1:]:
-        thread.join(2)
-    return Outcome(status, decode(bytes(out)), decode(bytes(err)))
+        return _log_end(_not_started(arguments, problem), started)
+    return _log_end(Outcome(status, stdout.decode(encoding, "replace"), stderr.decode(encoding, "replace")), started)
+
+
+def run_abandoning(arguments: Arguments, *, timeout: float) -> Outcome:
+    """As `run`, for a program that may stick inside a driver. No signal ends that, and `run` would wait for ever."""
+    outcomes = [Outcome(None, "", "")]
+    thread = threading.Thread(target=lambda: outcomes.append(run(arguments, timeout=timeout)), daemon=True)
+    thread.start()
+    thread.join(timeout + 2)
+    return outcomes[-1]
+
+
+def run_streaming(
+    arguments: Arguments,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Folder = None,
+    stdin: str = "",
+    on_line: Callable[[str], None] | None = None,
+) -> Outcome:
+    """Runs a long job, which is killed if a task beside it fails. `on_line` gets standard error as it comes."""
+    started = _log_start(arguments)
+    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:
+        source.write(_encode(stdin))
+        source.seek(0)
+        try:
+            child = subprocess.Popen(
+                arguments,
+                stdin=source,
+                stdout=output,
+                stderr=subprocess.PIPE,
+                env=env,
+                cwd=cwd,
+                preexec_fn=_die_with_parent(),
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as problem:
+            return _log_end(_not_started(arguments, problem), started)
+        stderr = _follow(child, on_line)
+        output.seek(0)
+        return _log_end(Outcome(child.returncode, output.read().decode("utf-8", "replace"), stderr), started)
+
+
+def _follow(child: "subprocess.Popen[str]", on_line: Callable[[str], None] | None) -> str:
+    """Reads the child's standard error until it ends."""
+    lines = []
+    with child:
+        try:
+            with interruptible(child.kill):
+                for line in child.stderr or ():
+                    lines.append(line)
+                    if on_line:
+                        on_line(line.rstrip())
+                child.wait()
+        finally:
+            child.kill()  # does nothing to one that has ended
+    return "".join(lines)
 
 
 def python_script(path: str | os.PathLike[str], *options: str) -> list[str]:
@@ -96,24 +153,28 @@ def python_script(path: str | os.PathLike[str], *options: str) -> list[str]:
     return [sys.executable, *options, "-B", "-X", "utf8", os.fspath(path)]
 
 
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def _not_started(arguments: Arguments, problem: OSError) -> Outcome:
+    return Outcome(_NOT_STARTED, "", f"{os.fspath(arguments[0])}: {problem.strerror or problem}")
+
+
 def _die_with_parent() -> Callable[[], object] | None:
     if sys.platform != "linux":
         return None
-    import ctypes
-
     prctl = ctypes.CDLL(None).prctl
     return lambda: prctl(1, int(signal.SIGKILL), 0, 0, 0)  # PR_SET_PDEATHSIG
 
 
-def _feed(stream: IO[bytes], text: str) -> None:
-    with contextlib.suppress(OSError), stream:
-        stream.write(text.encode("utf-8", "surrogateescape"))
+def _log_start(arguments: Arguments) -> float:
+    log.info("running %s", command_line(*arguments))
+    return time.monotonic()
 
 
-def _drain(stream: IO[bytes], kept: bytearray, on_line: Callable[[str], None] | None) -> None:
-    with stream:
-        while line := stream.readline(1 << 16):
-            kept += line
-            del kept[:-_KEPT_BYTES]
-            if on_line:
-                on_line(line.decode("utf-8", "replace").rstrip())
+def _log_end(outcome: Outcome, started: float) -> Outcome:
+    log.debug("it %s after %.2f s", outcome.ending, time.monotonic() - started)
+    for line in outcome.tail(200):
+        log.debug("| %s", line)
+    return outcome

@@ -1,13 +1,19 @@
-"""Frozen dataclasses to and from JSON, with errors that name the key at fault."""
+"""Frozen dataclasses to and from JSON, with errors that name the key at fault.
+
+A field's metadata may say that it is `transient` (never stored), `omit_default`, or `checked`.
+"""
 
 import dataclasses
 import enum
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
+TRANSIENT = {"transient": True}
 _PLAIN = {str: "text in quotes", int: "a whole number", bool: "true or false"}
+
+Rule = Mapping[str, Any]  # a field's metadata
 
 
 class Choice(str, enum.Enum):
@@ -27,19 +33,23 @@ def checked(test: Callable[[str], object], expected: str) -> dict[str, Any]:
 
 
 def dump(value: Any) -> Any:
-    """Plain JSON data. Fields marked `transient` are left out."""
-    if value is None or type(value) in _PLAIN:
-        return value
+    """The value as plain JSON data."""
+    if isinstance(value, str):
+        return str(value)
     if dataclasses.is_dataclass(value):
-        fields = dataclasses.fields(value)
-        return {f.name: dump(getattr(value, f.name)) for f in fields if not f.metadata.get("transient")}
-    if isinstance(value, enum.Enum):
-        return value.value
+        stored = [field.name for field in dataclasses.fields(value) if _is_stored(field, value)]
+        return {name: dump(getattr(value, name)) for name in stored}
     if isinstance(value, tuple | list):
         return [dump(item) for item in value]
     if isinstance(value, dict):
         return {key: dump(item) for key, item in value.items()}
     return value
+
+
+def _is_stored(field: "dataclasses.Field[Any]", record: object) -> bool:
+    if field.metadata.get("omit_default"):
+        return bool(getattr(record, field.name) != field.default)
+    return not field.metadata.get("transient")
 
 
 def load(kind: type[T], data: object, where: str = "") -> T:
@@ -48,32 +58,51 @@ def load(kind: type[T], data: object, where: str = "") -> T:
     return result
 
 
-def _load(kind: Any, data: Any, where: str, rule: Any) -> Any:
+def _load(kind: Any, data: Any, where: str, rule: Rule) -> Any:
     if kind in _PLAIN:
         return _load_plain(kind, data, where, rule)
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if origin is types.UnionType:
-        return None if data is None else _load(arguments[0], data, where, rule)
-    if origin is tuple:
+        return _load_union(arguments, data, where, rule)
+    if origin in (tuple, Sequence):
         _expect(isinstance(data, list), where, "a list")
-        return tuple(_load(arguments[0], item, f"{where}[{i}]", rule) for i, item in enumerate(data))
+        return tuple(_load(arguments[0], item, f"{where}[{index}]", rule) for index, item in enumerate(data))
     if origin is dict:
         _expect(isinstance(data, dict), where, "an object")
-        return {_load(str, k, where, rule): _load(arguments[1], v, f"{where}.{k}", {}) for k, v in data.items()}
+        return {
+            _load(arguments[0], key, where, rule): _load(arguments[1], item, f"{where}.{key}", {})
+            for key, item in data.items()
+        }
     if dataclasses.is_dataclass(kind):
         return _load_record(kind, data, where)
-    words = [member.value for member in kind]
-    _expect(data in words, where, "one of " + ", ".join(words))
-    return kind(data)
+    if issubclass(kind, enum.Enum):
+        words = [member.value for member in kind]
+        _expect(data in words, where, "one of " + ", ".join(words))
+        return kind(data)
+    return kind(_load_plain(str, data, where, rule))  # a subclass of str
 
 
-def _load_plain(kind: type, data: Any, where: str, rule: Any) -> Any:
+def _load_plain(kind: type, data: Any, where: str, rule: Rule) -> Any:
     _expect(type(data) is kind, where, _PLAIN[kind])
     if kind is str:
         _expect("\0" not in data, where, "text without NUL characters")
-        if "test" in rule and not rule["test"](data):
-            _expect(False, where, f"{rule['expected']}, not {data[:80]!r}")
+        if "test" in rule:
+            _expect(bool(rule["test"](data)), where, f"{rule['expected']}, not {data[:80]!r}")
     return data
+
+
+def _load_union(members: tuple[Any, ...], data: Any, where: str, rule: Rule) -> Any:
+    """Loads `X | None`, or one of several records that differ in their `kind`."""
+    if types.NoneType in members:
+        if data is None:
+            return None
+        return _load(members[0], data, where, rule)
+    _expect(isinstance(data, dict), where, "an object")
+    for member in members:
+        if data.get("kind") == member.kind:
+            return _load_record(member, data, where)
+    raise ShapeError(f'"{where}.kind" must be one of ' + ", ".join(member.kind for member in members))
 
 
 def _load_record(kind: Any, data: Any, where: str) -> Any:
@@ -81,7 +110,9 @@ def _load_record(kind: Any, data: Any, where: str) -> Any:
     values = {}
     for field in dataclasses.fields(kind):
         key = f"{where}.{field.name}".lstrip(".")
-        if field.name in data and not field.metadata.get("transient"):
+        if not field.init or field.metadata.get("transient"):
+            continue
+        if field.name in data:
             values[field.name] = _load(field.type, data[field.name], key, field.metadata)
         elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
             raise ShapeError(f'"{key}" is missing')
@@ -89,5 +120,8 @@ def _load_record(kind: Any, data: Any, where: str) -> Any:
 
 
 def _expect(holds: bool, where: str, expected: str) -> None:
-    if not holds:
-        raise ShapeError(f'"{where}" must be {expected}' if where else f"the top level must be {expected}")
+    if holds:
+        return
+    if where:
+        raise ShapeError(f'"{where}" must be {expected}')
+    raise ShapeError(f"the top level must be {expected}")

@@ -14,11 +14,12 @@ from tests.support.doctor import REPORTS, Environment, machine, on_linux_x64, pr
 from tfenv.diagnosis import checklist
 from tfenv.diagnosis.inspectors import assemblies, build_info, loader, natives, packages
 from tfenv.diagnosis.logs import rulebook
-from tfenv.diagnosis.privacy import without_names, without_secrets
+from tfenv.diagnosis.privacy import without_names
 from tfenv.diagnosis.rules import packages as package_rules
 from tfenv.findings import Finding, Severity
 from tfenv.host.nvidia import FAULTS
 from tfenv.util.binaries import read_binary
+from tfenv.util.redaction import without_secrets
 
 
 def test_a_log_alone_is_judged_without_this_machine():

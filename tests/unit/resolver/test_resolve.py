@@ -10,7 +10,8 @@ from packaging.version import Version
 
 import tfenv as api
 from tests.support.cli import DATA, tfenv
-from tfenv.host.model import PLATFORMS, Vendor
+from tfenv.host.model import Vendor
+from tfenv.host.platforms import PLATFORMS
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Profile
 

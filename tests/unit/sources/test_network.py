@@ -9,13 +9,12 @@ import pytest
 
 from tests.support.cli import need, run, tfenv
 from tests.support.mirror import publish_conda, publish_wheel, serve
-from tfenv import Request, TfenvError
-from tfenv.builder.fetch import fetch_conda, fetch_wheels
-from tfenv.deployer.options import DeployOptions
+from tfenv import Request, TfenvError, resolve
+from tfenv.builder.fetch import Fetcher
+from tfenv.deployer.options import Progress
 from tfenv.host.model import Target
 from tfenv.host.target_file import with_flags
 from tfenv.profiles.model import Packages
-from tfenv.resolver.matcher import resolve
 from tfenv.sources import cache
 from tfenv.sources.conda import install_conda, solve_conda
 from tfenv.sources.download import download
@@ -205,9 +204,9 @@ def test_damaged_cache_entries_are_fetched_again(files, locked, tmp_path):
     with serve(files) as site:
         for attempt in ("first", "second"):
             out = tmp_path / attempt
-            options = DeployOptions(network=network_for(site.url))
-            fetch_conda(runtime, out / "conda", options)
-            fetch_wheels(runtime, locked["wheel"], out / "wheels", options)
+            fetcher = Fetcher(runtime, network_for(site.url), Progress())
+            fetcher.conda(out / "conda")
+            fetcher.wheels(locked["wheel"], out / "wheels")
             assert (out / "conda/data").read_bytes() == (out / "wheels/small.py").read_bytes() == CONTENT
             assert fetch("archive", site.url, locked, out) == CONTENT
             copies = [

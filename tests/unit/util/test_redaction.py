@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfenv.util.wording import redact
+from tfenv.util.redaction import redact
 
 
 @given(st.text("abc:@%!$", min_size=1).map("s3cret{}".format))

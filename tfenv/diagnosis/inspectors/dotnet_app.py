@@ -12,11 +12,10 @@ from tfenv.diagnosis.inspectors.assemblies import Assembly, read_assembly
 from tfenv.diagnosis.knowledge import facts
 from tfenv.dotnet.bindings import Binding, binding_table, find_binding
 from tfenv.errors import TfenvError
-from tfenv.host.system import list_folder
 from tfenv.projects.dotnet import PROJECT_ENDINGS, References, binding_of, read_references
 from tfenv.projects.msbuild import read_project
 from tfenv.runtime.manifest import MANIFEST
-from tfenv.util.files import read_optional
+from tfenv.util.files import list_folder, read_optional
 
 _SOURCE_ENDINGS = (*PROJECT_ENDINGS, ".sln", ".slnx")
 _NATIVE = re.compile(r"(lib)?tensorflow\.(dll|so|dylib)", re.IGNORECASE)

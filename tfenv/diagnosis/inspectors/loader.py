@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from tfenv.diagnosis.inspectors.natives import platform_of, runs_on
-from tfenv.host.system import list_folder
 from tfenv.util import process
 from tfenv.util.binaries import Binary, read_binary
+from tfenv.util.files import list_folder
 
 CACHE = "the ldconfig cache"
 _CACHE_FILE = "/etc/ld.so.cache"
@@ -124,7 +124,7 @@ def _system_cache() -> dict[str, list[str]]:
 def _ask_ldconfig(version: int) -> dict[str, list[str]]:
     """Once for each version of the cache."""
     tool = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
-    return parse_ldconfig(process.run([tool, "-p"], timeout=10, ends_itself=True).stdout) if tool else {}
+    return parse_ldconfig(process.run([tool, "-p"], timeout=10).stdout) if tool else {}
 
 
 def parse_ldconfig(text: str) -> dict[str, list[str]]:

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from tfenv.host.system import list_folder
-from tfenv.util.files import read_optional
+from tfenv.util.files import list_folder, read_optional
 
 
 def normal(name: str) -> str:

@@ -44,7 +44,7 @@ def try_library(library: Path, use_gpu: bool) -> Trial:
 
 
 def _run(command: list[str], environ: Mapping[str, str], root: Path, recipe: Recipe, use_gpu: bool) -> Trial:
-    job = {"root": os.path.abspath(root), "recipe": dump(recipe), "open": [], "symbols": [], "use_gpu": use_gpu}
+    job = {"root": os.path.abspath(root), "recipe": dump(recipe), "libraries": [], "symbols": [], "use_gpu": use_gpu}
     # Keras and the driver write below the home folder, and a crash may leave a core file in the current one.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         env = {**environ, "HOME": home, "KERAS_HOME": home, "CUDA_CACHE_PATH": home, "PYTHONDONTWRITEBYTECODE": "1"}

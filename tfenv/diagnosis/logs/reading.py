@@ -1,12 +1,13 @@
 """Streams a log as people save them, in blocks of clean text."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterator
 from typing import IO
 
 from tfenv.errors import TfenvError, bad_input
-from tfenv.util.files import MB, encoding_of
+from tfenv.util.files import MB
 
 BLOCK = MB
 _OVERLAP = 2000  # a message that straddles two blocks is whole in the second
@@ -42,7 +43,7 @@ class EndlessLine(Exception):
 def blocks(stream: IO[bytes], name: str) -> Iterator[str]:
     """Overlapping blocks, in bounded memory. Raises TfenvError for a binary file."""
     data = stream.read(BLOCK)
-    encoding = encoding_of(data)
+    encoding = json.detect_encoding(data)
     _refuse_binary(data[:8192], encoding, name)
     decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
     carried, unbroken = "\n", 0

@@ -10,6 +10,7 @@ from tfenv.diagnosis.rules.distributions import cpu_build
 from tfenv.diagnosis.rules.install import Install
 from tfenv.findings import Finding, error, info, warning
 from tfenv.host.model import Target, Vendor
+from tfenv.host.platforms import LINUX_X64
 from tfenv.host.requirements import GpuNeeds, card_problem
 from tfenv.profiles import catalog, cuda
 from tfenv.util.versions import minor, numbers, older
@@ -19,7 +20,7 @@ from tfenv.util.wording import listing
 def judge_cards(machine: Machine, release: str, build: BuildInfo) -> Iterator[Finding]:
     if not machine.usable(Vendor.NVIDIA):
         return
-    linux = Target(platform="linux-x64")  # its builds carry the Windows driver floors too
+    linux = Target(platform=LINUX_X64)  # its builds carry the Windows driver floors too
     known = "1.15" if older(release, "1.15") else release
     offer = next(offer for offer in cuda.offers(linux) if not older(known, minor(offer.tensorflow)))
     if offer.cuda and build.cuda and numbers(build.cuda)[:1] != numbers(offer.cuda.version)[:1]:

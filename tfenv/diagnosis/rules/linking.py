@@ -10,7 +10,7 @@ from tfenv.diagnosis.inspectors.machine import Machine
 from tfenv.diagnosis.inspectors.natives import platform_of, runs_on
 from tfenv.diagnosis.knowledge import library_family
 from tfenv.findings import Finding, error, info
-from tfenv.host.system import list_folder
+from tfenv.util.files import list_folder
 from tfenv.util.versions import numbers, older
 from tfenv.util.wording import listing
 

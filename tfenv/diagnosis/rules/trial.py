@@ -11,7 +11,7 @@ SYMPTOMS = ("import-failed", "crashed", "hung", "gpu-not-listed", "gpu-cannot-co
 
 
 def judge_trial(trial: Trial, pip: str | None, afresh: str) -> Iterator[Finding]:
-    from tfenv.verifier.judge import KNOWN_ANSWERS
+    from tfenv.verifier.engine import KNOWN_ANSWERS
 
     facts, outcome, log = trial.facts, trial.outcome, trial.outcome.tail(6)
     said = " ".join(str(facts.get("error", "")).split())

@@ -1,11 +1,12 @@
-"""Loads a runtime by its recipe and computes known answers.
+"""Loads TensorFlow as the job on standard input says, and computes the known answers.
 
-Reports one JSON line a stage, so that a crash shows where it happened.
+Reports one JSON line a stage, so that a crash shows where it happened. engine.py reads them.
 """
 
 from __future__ import annotations
 
 import ctypes
+import importlib
 import json
 import os
 import runpy
@@ -13,9 +14,10 @@ import sys
 from typing import Any
 
 HERE = os.path.dirname(os.path.abspath(__file__))
+CPU = "/device:CPU:0"
 
 
-def say(**facts: object) -> None:
+def report(**facts: object) -> None:
     print("\ntfenv:" + json.dumps(facts), flush=True)
 
 
@@ -23,60 +25,83 @@ def mapped_files() -> list[str]:
     if not os.path.exists("/proc/self/maps"):
         return []
     with open("/proc/self/maps", "rb") as maps:
-        return sorted(
-            {os.fsdecode(line[line.index(b"/") :].rstrip(b"\n")) for line in maps if b".so" in line and b"/" in line}
-        )
+        lines = [line for line in maps if b".so" in line and b"/" in line]
+    return sorted({os.fsdecode(line[line.index(b"/") :].rstrip(b"\n")) for line in lines})
 
 
-def prove_python(job: dict[str, Any]) -> None:
-    import numpy
-    import tensorflow as tf
+class PythonApi:
+    """TensorFlow's Python package. c_api.py has the same three members for the C library."""
 
-    say(version=tf.__version__, stage="listing devices")
-    found = tf.config.experimental.list_physical_devices()
-    gpus = [
-        device.name.replace("physical_device", "device") for device in found if device.device_type in ("GPU", "DML")
-    ]
-    say(gpus=gpus, stage="computing")
-    config = tf.compat.v1.ConfigProto(allow_soft_placement=False)
-    config.gpu_options.allow_growth = True
-    answers = []
-    for device in gpus if job["use_gpu"] and gpus else ["/device:CPU:0"]:
-        # Inputs are fed, because constants would be folded on the CPU.
+    def __init__(self) -> None:
+        self.numpy = importlib.import_module("numpy")
+        self.tf = importlib.import_module("tensorflow")
+        self.version = self.tf.__version__
+
+    def gpus(self) -> list[str]:
+        devices = self.tf.config.experimental.list_physical_devices()
+        names = [device.name for device in devices if device.device_type in ("GPU", "DML")]
+        return [name.replace("physical_device", "device") for name in names]
+
+    def compute(self, device: str) -> dict[str, list[float]]:
+        tf = self.tf
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=False)
+        config.gpu_options.allow_growth = True
         with tf.Graph().as_default(), tf.device(device):
-            matrix, image, x = (tf.compat.v1.placeholder(tf.float32, shape) for shape in ([2, 2], [1, 3, 3, 1], []))
-            convolved = tf.nn.conv2d(image, tf.reshape(matrix, [2, 2, 1, 1]), [1, 1, 1, 1], "VALID")
+            # Inputs are fed, because constants would be folded on the CPU.
+            matrix = tf.compat.v1.placeholder(tf.float32, [2, 2])
+            image = tf.compat.v1.placeholder(tf.float32, [1, 3, 3, 1])
+            x = tf.compat.v1.placeholder(tf.float32, [])
             y = tf.square(x)
-            gradient = tf.gradients([y, tf.square(tf.square(y))], [x])[0]
-            feed = {matrix: [[1, 2], [3, 4]], image: numpy.arange(9).reshape(1, 3, 3, 1), x: 3}
+            outputs = {
+                "matmul": tf.matmul(matrix, matrix),
+                "convolution": tf.nn.conv2d(image, tf.reshape(matrix, [2, 2, 1, 1]), [1, 1, 1, 1], "VALID"),
+                "gradient": tf.gradients([y, tf.square(tf.square(y))], [x])[0],
+            }
+            inputs = {matrix: [[1, 2], [3, 4]], image: self.numpy.arange(9).reshape(1, 3, 3, 1), x: 3}
             with tf.compat.v1.Session(config=config) as session:
-                results = session.run(
-                    {"matmul": tf.matmul(matrix, matrix), "convolution": convolved, "gradient": gradient}, feed
-                )
-        answers.append({name: numpy.ravel(value).tolist() for name, value in results.items()})
-    say(answers=answers)
+                results = session.run(outputs, inputs)
+        return {name: self.numpy.ravel(value).tolist() for name, value in results.items()}
+
+
+def load_libraries(job: dict[str, Any]) -> None:
+    if job["recipe"]["library"]:  # a Python runtime applies its recipe itself, as it starts
+        if sys.platform == "linux":
+            ctypes.CDLL("libstdc++.so.6")  # .NET has loaded the system's before any of the runtime's
+        load_recipe = runpy.run_path(os.path.join(HERE, "..", "..", "runtime", "load_recipe.py"))
+        load_recipe["load_libraries"](job["root"], job["recipe"])
+    for path in job["libraries"]:
+        ctypes.CDLL(path)
+
+
+def load_tensorflow(job: dict[str, Any]) -> Any:
+    library = job["recipe"]["library"]
+    if not library:
+        return PythonApi()
+    api = runpy.run_path(os.path.join(HERE, "c_api.py"))["CApi"](os.path.join(job["root"], library))
+    report(missing_symbols=[name for name in job["symbols"] if not hasattr(api.library, name)])
+    return api
+
+
+def verify(job: dict[str, Any]) -> None:
+    report(stage="loading libraries")
+    load_libraries(job)
+    report(stage="loading TensorFlow")
+    api = load_tensorflow(job)
+    report(stage="listing devices", version=api.version)
+    gpus = api.gpus()
+    report(stage="computing", gpus=gpus)
+    devices = [CPU]
+    if job["use_gpu"] and gpus:
+        devices = gpus
+    report(answers=[api.compute(device) for device in devices])
+    report(mapped=mapped_files(), done=True)
 
 
 def main() -> None:
-    job = json.load(sys.stdin)
-    root, recipe = job["root"], job["recipe"]
     try:
-        say(stage="loading libraries")
-        if recipe["library"]:
-            if sys.platform == "linux":
-                ctypes.CDLL("libstdc++.so.6")  # .NET has loaded the system's before any of the runtime's
-            follow = runpy.run_path(os.path.join(HERE, "..", "..", "runtime", "load_recipe.py"))
-            follow["load_libraries"](root, recipe)
-        for path in job["open"]:
-            ctypes.CDLL(path)
-        say(stage="loading TensorFlow")
-        if recipe["library"]:
-            runpy.run_path(os.path.join(HERE, "c_api.py"))["prove"](os.path.join(root, recipe["library"]), job, say)
-        else:
-            prove_python(job)
-        say(mapped=mapped_files(), done=True)
+        verify(json.load(sys.stdin))
     except Exception as problem:
-        say(error=f"{type(problem).__name__}: {problem}")
+        report(error=f"{type(problem).__name__}: {problem}")
     os._exit(0)  # TensorFlow's own shutdown is slow, and is not what is being tested
 
 

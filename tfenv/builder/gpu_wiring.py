@@ -1,0 +1,148 @@
+"""Makes TensorFlow find the runtime's own GPU libraries, with no LD_LIBRARY_PATH.
+
+TensorFlow opens them by bare name, which searches the RUNPATH of the library that asks. Several releases leave
+folders off that path, so every library is linked into the first folder that is on it.
+"""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from tfenv.profiles import catalog
+from tfenv.profiles.model import Profile
+from tfenv.resolver.plan import Build
+from tfenv.runtime.manifest import Recipe, Variable, VariableAction
+from tfenv.storage import layout
+from tfenv.util.binaries import dependency_order, find_in, read_binary
+
+_ON_EVERY_LINUX = (
+    "libc.",
+    "libm.",
+    "libdl.",
+    "librt.",
+    "libpthread.",
+    "libutil.",
+    "libstdc++.",
+    "libgcc_s.",
+    "ld-linux",
+    "libz.",
+)
+
+
+def wire_gpu(recipe: Recipe, root: Path, build: Build) -> Recipe:
+    """The recipe with what the build's GPU libraries need."""
+    for name, value in build.environment.items():
+        recipe = _with_variable(recipe, name, VariableAction.DEFAULT, value)
+    if build.profile is Profile.ROCM:
+        return _wire_rocm(recipe, root, build)
+    if not build.cuda:
+        return recipe
+    if build.requires.platform.is_windows:
+        return _add_xla_tools(_add_cuda_folders(recipe, root, build), root, build)
+    # An image built on Linux may well be started under WSL2.
+    recipe = replace(recipe, host_libraries=tuple(catalog.table("wsl2")["host_libraries"]))
+    return _add_xla_tools(_link_cuda(recipe, root, build), root, build)
+
+
+def _with_variable(recipe: Recipe, name: str, action: VariableAction, value: str) -> Recipe:
+    return replace(recipe, environment=(*recipe.environment, Variable(name, action, value)))
+
+
+def _relative(path: Path, root: Path) -> str:
+    return Path(os.path.relpath(path, root)).as_posix()
+
+
+def _add_cuda_folders(recipe: Recipe, root: Path, build: Build) -> Recipe:
+    for path in sorted(layout.wheels_folder(root, build).glob("nvidia/*/bin")):
+        folder = _relative(path, root)
+        recipe = replace(recipe, dll_directories=(*recipe.dll_directories, folder))
+        recipe = _with_variable(recipe, "PATH", VariableAction.PREPEND, folder)
+    return recipe
+
+
+def _add_xla_tools(recipe: Recipe, root: Path, build: Build) -> Recipe:
+    """XLA prefers a ptxas on PATH and the host's libdevice to its own, and those may be of any CUDA."""
+    tools = layout.xla_tools(root, build)
+    if not tools.is_dir():
+        return recipe
+    folder = _relative(tools, root)
+    recipe = _with_variable(recipe, "PATH", VariableAction.PREPEND, f"{folder}/bin")
+    return _with_variable(recipe, "XLA_FLAGS", VariableAction.OPTION, f"--xla_gpu_cuda_data_dir={folder}")
+
+
+def _libraries(folders: Iterable[Path], prefixes: tuple[str, ...]) -> dict[str, Path]:
+    """The libraries in the folders, by the name that they are opened under."""
+    found: dict[str, Path] = {}
+    for folder in folders:
+        for path in sorted(folder.glob("lib*.so*")):
+            if path.name.startswith(prefixes) and ".alt." not in path.name and not path.is_symlink():
+                found.setdefault(read_binary(path).soname or path.name, path)
+    return found
+
+
+def _link_cuda(recipe: Recipe, root: Path, build: Build) -> Recipe:
+    sources = [*sorted(layout.wheels_folder(root, build).glob("nvidia/*/lib")), root / "lib"]
+    libraries = _libraries(sources, tuple(catalog.table("cuda")["wired"]))
+    searched = [_search_folder(binary, root) for binary in layout.tensorflow_binaries(root, build)]
+    folders = list(dict.fromkeys(filter(None, searched)))
+    for folder in folders:
+        _link_into(folder, libraries)
+    if folders:  # loaded through the links, each library finds the others beside it
+        places = {name: folders[0] / name for name in libraries}
+    else:
+        places = libraries
+    paths = tuple(_relative(places[name], root) for name in dependency_order(libraries, sorted(libraries)))
+    if all(searched):
+        return replace(recipe, guarded=paths)
+    return replace(recipe, preload=(*recipe.preload, *paths))  # a library with no RUNPATH can only be handed them
+
+
+def _link_into(folder: Path, libraries: dict[str, Path]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, path in libraries.items():
+        link = folder / name
+        if link.is_symlink() and link.resolve() != path.resolve():  # an earlier wiring's
+            link.unlink()
+        if not os.path.lexists(link):
+            link.symlink_to(os.path.relpath(path, folder))
+
+
+def _search_folder(binary: Path, root: Path) -> Path | None:
+    """The first folder of the runtime that the binary searches, preferring one that exists."""
+    inside = [entry for entry in read_binary(binary).runpath if Path(os.path.normpath(entry)).is_relative_to(root)]
+    existing = [entry for entry in inside if entry.is_dir()]
+    # A path that climbs out of a missing folder cannot be made to exist by creating its end.
+    creatable = [entry for entry in inside if ".." not in entry.relative_to(binary.parent).as_posix().lstrip("./")]
+    if usable := existing or creatable:
+        return Path(os.path.normpath(usable[0]))
+    return None
+
+
+def _wire_rocm(recipe: Recipe, root: Path, build: Build) -> Recipe:
+    data = catalog.table("rocm")
+    wheels = layout.wheels_folder(root, build)
+    libraries = _libraries([wheels / folder for folder in data["library_folders"]], ("lib",))
+    if not libraries:
+        return _with_variable(recipe, "ROCM_PATH", VariableAction.DEFAULT, "/opt/rocm")
+    linked = {name for binary in layout.tensorflow_binaries(root, build) for name in read_binary(binary).needed}
+    wanted = [name for name in libraries if name in linked or name.startswith(tuple(data["libraries"]))]
+    # ROCm's libraries find their kernels relative to their own path, so they are loaded where they lie.
+    paths = [_relative(libraries[name], root) for name in dependency_order(libraries, wanted)]
+    return replace(recipe, preload=(*recipe.preload, *paths))
+
+
+def libraries_from_machine(root: Path, build: Build, recipe: Recipe) -> tuple[str, ...]:
+    """The libraries that the machine must supply, under the exact names that a ROCm build links to."""
+    if build.profile is not Profile.ROCM:
+        return build.requires.libraries
+    binaries = layout.tensorflow_binaries(root, build)
+    own = {binary.name for binary in binaries} | set(map(os.path.basename, recipe.preload))
+    linked = set()
+    for binary in map(read_binary, binaries):
+        folders = [folder for folder in binary.runpath if "rocm" not in folder.parts[2:3]]  # not /opt/rocm
+        for name in binary.needed:
+            if not name.startswith(_ON_EVERY_LINUX) and name not in own and not find_in(folders, name):
+                linked.add(name)
+    opened = [name for name in build.requires.libraries if not any(other.startswith(name) for other in linked)]
+    return (*sorted(linked), *opened)

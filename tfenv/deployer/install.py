@@ -1,0 +1,180 @@
+"""Brings a folder to what a lock says: keeps the runtimes that are intact, and builds or rewires the others."""
+
+import logging
+from dataclasses import dataclass
+
+from tfenv.builder.build import Builder, Built, share_files
+from tfenv.deployer.preconditions import check_space
+from tfenv.deployer.update import DeployResult, FolderUpdate
+from tfenv.findings import Command, Finding, Fix, command_line, info, warning
+from tfenv.runtime.activation import root_of
+from tfenv.runtime.devices import device_problem
+from tfenv.runtime.manifest import Runtime, Verified
+from tfenv.runtime.request import FolderRequest
+from tfenv.sources import cache
+from tfenv.sources.model import LockedFile
+from tfenv.storage import identity
+from tfenv.storage.folder import claim_name
+from tfenv.storage.integrity import changed_files, mark_intact
+from tfenv.storage.lockfile import Lock, LockedRuntime
+from tfenv.util.wording import listing
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """A runtime that the lock wants, and the intact one in the folder that was built from the same files."""
+
+    locked: LockedRuntime
+    existing: Runtime | None
+
+    @property
+    def is_up_to_date(self) -> bool:
+        return self.existing is not None and self.existing.recipe_revision >= identity.RECIPE_REVISION
+
+
+def install(update: FolderUpdate, lock: Lock) -> DeployResult:
+    request = lock.folder_request()
+    slots = [_Slot(locked, _find_intact(update, locked, lock.slim)) for locked in lock.runtimes]
+    missing = [slot.locked for slot in slots if slot.existing is None]
+    files = {file.sha256: file for locked in missing for file in locked.files}.values()
+    download_bytes = sum(file.size or 0 for file in files if _must_be_downloaded(file))
+    if unpublished := [file for file in files if not file.published_hash]:
+        update.findings.append(_no_published_hash(unpublished))
+    if missing and update.current and not update.is_repair:
+        update.findings.append(_replacing(update, lock))
+    if missing or update.options.dry_run:
+        update.options.progress.planned(lock, download_bytes, tuple(update.findings))
+    if update.options.dry_run:
+        changed = not all(slot.is_up_to_date for slot in slots)
+        return DeployResult(update.folder, (), lock, changed, download_bytes, tuple(update.findings))
+    built = _build(update, request, missing, download_bytes) | _rewire(update, request, slots)
+    runtimes = []
+    for slot in slots:
+        if slot.existing and slot.is_up_to_date:
+            runtimes.append(_keep(update, slot.existing, request))
+        else:
+            runtimes.append(_verify_new(update, built[slot.locked.digest]))
+    return update.finish(tuple(runtimes), lock, download_bytes)
+
+
+def _find_intact(update: FolderUpdate, locked: LockedRuntime, slim: bool) -> Runtime | None:
+    """A runtime in the folder that was built from the same files and still has them."""
+    for runtime in (*update.current, *update.previous):
+        if runtime.slim != slim or f"-{locked.digest[:8]}" not in runtime.path:
+            continue
+        faults = _reasons_to_rebuild(update, runtime)
+        if not faults:
+            log.info("%s was built from the same files, and is kept", runtime.path)
+            return runtime
+        if runtime in update.current and not update.options.dry_run:
+            update.is_repair = True
+            title = f"{runtime.label} is being rebuilt"
+            update.findings.append(info("repairing", title, f"The reason: {faults[0]}.", evidence=faults[1:20]))
+    log.info("no intact runtime in %s has the digest %s", update.folder, locked.digest[:8])
+    return None
+
+
+def _reasons_to_rebuild(update: FolderUpdate, runtime: Runtime) -> list[str]:
+    if update.options.rebuild:
+        return ["--rebuild was given"]
+    if update.options.dry_run:
+        return []
+    return changed_files(update.folder, runtime)
+
+
+def _must_be_downloaded(file: LockedFile) -> bool:
+    """A file with no published hash was downloaded when it was locked."""
+    return file.published_hash and not cache.was_fetched(file.sha256)
+
+
+def _no_published_hash(files: list[LockedFile]) -> Finding:
+    names = listing(file.file.rpartition("/")[2] for file in files)
+    cause = "The SHA-256 of the copy that was seen is recorded in the lock, and later deploys must match it."
+    return info("no-published-hash", f"upstream gives no hash for {names}", cause)
+
+
+def _replacing(update: FolderUpdate, lock: Lock) -> Finding:
+    title = f"this replaces {listing(runtime.label for runtime in update.current)}"
+    fix: Fix = ""
+    if update.options.keep_previous:
+        fix = Command.of("tfenv", "rollback", update.folder, label="To go back afterwards")
+    old = update.current[0]
+    new = lock.runtimes[0].build
+    if old.kind is new.kind and old.binding in (None, new.binding):
+        return info("replacing", title, fix=fix)
+    flags = command_line(*old.arguments) or "no flags"
+    return warning("replacing", title, f"That was deployed with {flags}; an app built for it may not run on this.", fix)
+
+
+def _folder_name(locked: LockedRuntime, request: FolderRequest) -> str:
+    name = f"{locked.build.profile}-{locked.tensorflow}-{locked.digest[:8]}"
+    if request.slim:
+        return f"{name}-slim"
+    return name
+
+
+def _build(
+    update: FolderUpdate, request: FolderRequest, wanted: list[LockedRuntime], download_bytes: int
+) -> dict[str, Built]:
+    """Builds runtimes from their packages. Returns them by digest."""
+    if not wanted:
+        return {}  # and the cache is not touched
+    builder = Builder(request, update.options.network, update.options.progress)
+    built = {}
+    with cache.in_use():
+        check_space(update.folder, sum(map(_unpacked_size, wanted)), download_bytes * 2)
+        for locked in wanted:
+            root = claim_name(update.folder, _folder_name(locked, request))
+            built[locked.digest] = builder.build(locked, root, afresh=update.options.rebuild)
+            for file in locked.files:
+                cache.note_fetched(file.sha256)
+    share_files({root_of(update.folder, each.runtime): each.inventory for each in built.values()})
+    return built
+
+
+def _unpacked_size(locked: LockedRuntime) -> int:
+    """An estimate on the low side, so that a deploy that would fit is not refused."""
+    total = 0.0
+    for file in locked.files:
+        growth = 1.3 if file.name.startswith(("nvidia", "cud")) else 2.5  # NVIDIA's libraries compress least
+        total += growth * (file.size or 0)
+    return int(total)
+
+
+def _rewire(update: FolderUpdate, request: FolderRequest, slots: list[_Slot]) -> dict[str, Built]:
+    """Wires the runtimes of an earlier recipe revision anew. Returns them by digest."""
+    builder = Builder(request, update.options.network, update.options.progress)
+    built = {}
+    for slot in slots:
+        if slot.existing is None or slot.is_up_to_date:
+            continue
+        update.is_repair |= slot.existing in update.current
+        root = claim_name(update.folder, _folder_name(slot.locked, request))
+        old_root = root_of(update.folder, slot.existing)
+        built[slot.locked.digest] = builder.rewire(slot.locked, slot.existing, old_root, root)
+    return built
+
+
+def _verify_new(update: FolderUpdate, built: Built) -> Runtime:
+    update.findings += built.findings
+    runtime = update.verify(built.runtime)
+    mark_intact(update.folder, runtime)
+    return runtime
+
+
+def _keep(update: FolderUpdate, old: Runtime, request: FolderRequest) -> Runtime:
+    runtime = old.with_request(request)
+    if _could_verify_more(update, old, request):
+        return update.verify(runtime)
+    return runtime
+
+
+def _could_verify_more(update: FolderUpdate, runtime: Runtime, request: FolderRequest) -> bool:
+    """Whether verifying a runtime that is already there could now show more, or something else."""
+    if runtime.requires.platform != update.machine.system.platform:
+        return False
+    if runtime.env != request.env or runtime.verified is Verified.NO:
+        return True
+    return runtime.verified is Verified.LOADED and not device_problem(update.folder, runtime, update.machine)

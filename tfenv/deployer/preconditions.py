@@ -1,0 +1,53 @@
+"""What a deploy refuses before it downloads or writes anything."""
+
+import os
+import shutil
+from pathlib import Path
+
+from tfenv.errors import Exit, TfenvError, bad_input, disk_full
+from tfenv.findings import Command, Fix, error
+from tfenv.host.model import Host
+from tfenv.host.platforms import WIN_X64, Platform
+from tfenv.runtime.manifest import LOCK
+from tfenv.runtime.request import FolderRequest
+from tfenv.sources import cache
+from tfenv.util.wording import size
+
+
+def check_deployable(folder: Path, platform: Platform, system: Host, request: FolderRequest | None = None) -> None:
+    """Refuses a folder or a platform that this machine cannot deploy to. `request` is None for a lock or a bundle."""
+    if system.platform.is_linux and ":" in os.path.abspath(folder):
+        title = f"a deployment cannot lie in {folder}, whose path has a colon"
+        cause = "Python and the system's loader split their search paths at colons."
+        raise bad_input("bad-folder", title, cause, "Choose another folder.")
+    if platform == system.platform or (platform == WIN_X64 and system.platform.is_linux):
+        return
+    cause = "Its files must be linked and compiled by a machine of that kind."
+    if platform.is_macos:
+        cause = "Its libraries must be signed with Apple's codesign, which only a Mac has."
+    title = f"{system.platform} cannot deploy for {platform}"
+    raise TfenvError(error("cannot-cross-deploy", title, cause, _deploy_there(platform, request)), Exit.NO_FIT)
+
+
+def _deploy_there(platform: Platform, request: FolderRequest | None) -> Fix:
+    if request is None:
+        return f"Run the same command on a {platform} machine."
+    adding = ["-o", LOCK]
+    if not request.target_arguments:
+        adding += ["--platform", platform]
+    return [
+        request.command("tfenv", "lock", adding=adding, label="Lock it here"),
+        Command.of("tfenv", "deploy", "--lock", LOCK, label="Then, on that machine", then=True),
+    ]
+
+
+def check_space(folder: Path, in_folder: int, in_cache: int = 0) -> None:
+    needs = {folder: in_folder}
+    if in_cache and cache.cache_dir().stat().st_dev == folder.stat().st_dev:
+        needs[folder] += in_cache
+    elif in_cache:
+        needs[cache.cache_dir()] = in_cache
+    for place, needed in needs.items():
+        free = shutil.disk_usage(place).free
+        if free < needed:
+            raise disk_full(f"This needs at least {size(needed)} in {place}, and {size(free)} is free.")

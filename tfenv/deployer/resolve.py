@@ -1,0 +1,31 @@
+"""resolve: probes the machine if no target is given, and asks the resolver."""
+
+import logging
+from collections.abc import Sequence
+
+from tfenv.host.model import Target
+from tfenv.resolver import matcher
+from tfenv.resolver.plan import Plan
+from tfenv.runtime.machine import Machine
+from tfenv.runtime.request import FolderRequest, Request
+
+log = logging.getLogger(__name__)
+
+
+def resolve(
+    request: Request | None = None, target: Target | None = None, *, prefix: Sequence[str] = ("tfenv", "deploy")
+) -> Plan:
+    """The best build for the target, which defaults to this machine.
+
+    Raises TfenvError where nothing fits. The commands in its fix start with `prefix`.
+    """
+    return resolve_request(FolderRequest(build=request or Request()), target, prefix)
+
+
+def resolve_request(request: FolderRequest, target: Target | None, prefix: Sequence[str]) -> Plan:
+    plan = matcher.resolve(request, target or Machine.local().with_gpus, prefix)
+    for rejection in plan.rejected:
+        log.debug("rejected %s %s: %s", rejection.profile, rejection.tensorflow or "", rejection.reason.cause)
+    for build in plan.runtimes:
+        log.info("chose %s. %s", build.label, " ".join(build.reasons))
+    return plan

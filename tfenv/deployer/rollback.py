@@ -1,0 +1,31 @@
+"""rollback: switches back to the deployment before this one."""
+
+import os
+from dataclasses import replace
+
+from tfenv.errors import Exit, TfenvError, disk_errors
+from tfenv.findings import error
+from tfenv.runtime.manifest import Runtime, deployment_dir, read_manifest
+from tfenv.runtime.selection import damage
+from tfenv.runtime.stored_request import stored_request
+from tfenv.storage.folder import hold_lock, lock_of, new_manifest, switch, write_loader
+
+
+def rollback(directory: str | os.PathLike[str] | None = None) -> tuple[Runtime, ...]:
+    """Goes back to the deployment before this one, at once. A second rollback returns."""
+    folder = deployment_dir(directory)
+    read_manifest(folder)  # taking the lock would write into a folder that is no deployment
+    with disk_errors(), hold_lock(folder):
+        manifest = read_manifest(folder)
+        if not manifest.previous:
+            fix = "Deploy the version you want with --tensorflow, or from a saved lock with --lock."
+            refusal = error("nothing-to-roll-back", f"{folder} has no earlier deployment", "None was kept.", fix)
+            raise TfenvError(refusal, Exit.PROBLEM)
+        for runtime in manifest.previous:
+            if broken := damage(folder, runtime):
+                request = stored_request(folder, runtime).with_build(tensorflow=runtime.tensorflow)
+                broken = broken.with_fix(request.command("tfenv", "deploy", folder, label="Deploy it afresh"))
+                raise TfenvError(replace(broken, title=f"the earlier {broken.title}"), Exit.PROBLEM)
+        write_loader(folder)
+        switch(folder, new_manifest(manifest.previous, manifest.runtimes), lock_of(folder, manifest.previous))
+        return manifest.previous

@@ -1,0 +1,75 @@
+"""deploy --from: deploys a bundle."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from tfenv.deployer.options import DeployOptions
+from tfenv.deployer.preconditions import check_deployable, check_space
+from tfenv.deployer.register import check_registrable
+from tfenv.deployer.update import DeployResult, FolderUpdate
+from tfenv.errors import disk_errors
+from tfenv.runtime.manifest import Runtime, Verified, deployment_dir
+from tfenv.runtime.request import FolderRequest, check_env
+from tfenv.runtime.stored_request import stored_request
+from tfenv.storage.bundle import Bundle, open_bundle
+from tfenv.storage.folder import claim_name, lock_of
+from tfenv.storage.integrity import changed_files, mark_intact
+
+
+def unpack(
+    bundle: str | os.PathLike[str],
+    directory: str | os.PathLike[str] | None = None,
+    options: DeployOptions | None = None,
+) -> DeployResult:
+    """Unpacks, checks every file, verifies and switches. Needs neither the network nor the cache."""
+    options = options or DeployOptions()
+    check_env(options.env)
+    with disk_errors(), open_bundle(Path(bundle)) as opened:
+        arguments = ["--from", os.fspath(bundle), *FolderRequest(env=dict(options.env)).arguments()]
+        update = FolderUpdate(deployment_dir(directory), options, arguments)
+        for runtime in opened.manifest.runtimes:
+            check_deployable(update.folder, runtime.requires.platform, update.machine.system)
+        if options.register_conda:
+            check_registrable(update.folder, (runtime.python for runtime in opened.manifest.runtimes))
+        with update.locked():
+            runtimes = _install(update, opened)
+            return update.finish(runtimes, lock_of(update.folder, runtimes), download_bytes=0)
+
+
+def _install(update: FolderUpdate, bundle: Bundle) -> tuple[Runtime, ...]:
+    intact = _already_there(update, bundle)
+    missing = [packed for packed in bundle.manifest.runtimes if packed.path not in intact]
+    roots = {packed.path: claim_name(update.folder, Path(packed.path).name) for packed in missing}
+    if roots:
+        update.options.progress.step(f"Unpacking {bundle.path}")
+        bundle.extract(roots, partial(check_space, update.folder))
+    runtimes = []
+    for packed in bundle.manifest.runtimes:
+        env = packed.env | dict(update.options.env)
+        if packed.path in intact and intact[packed.path].env == env:
+            runtimes.append(intact[packed.path])
+            continue
+        root = roots.get(packed.path, update.folder / packed.path)
+        bundle.check_unpacked(packed, root)
+        words = "It was not verified here (--no-verify)."
+        runtime = replace(packed, path=f"runtimes/{root.name}", verified=Verified.NO, verification=words)
+        request = replace(stored_request(update.folder, runtime), env=env)
+        runtimes.append(update.verify(runtime.with_request(request)))
+        mark_intact(update.folder, runtime)
+    return tuple(runtimes)
+
+
+def _already_there(update: FolderUpdate, bundle: Bundle) -> dict[str, Runtime]:
+    """The bundle's runtimes that the folder has, intact. A runtime's name holds the digest of its packages."""
+    packed = {runtime.path for runtime in bundle.manifest.runtimes}
+    intact = {}
+    for runtime in update.current:
+        if runtime.path not in packed:
+            continue
+        if changed_files(update.folder, runtime):
+            update.is_repair = True
+        else:
+            intact[runtime.path] = runtime
+    return intact

@@ -1,0 +1,136 @@
+"""One update of a deployment folder, from packages or from a bundle: lock it, verify, switch, clean up."""
+
+import contextlib
+import errno
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tfenv.deployer.options import DeployOptions
+from tfenv.deployer.register import register
+from tfenv.errors import TfenvError
+from tfenv.findings import Finding, info, warning
+from tfenv.runtime.machine import Machine
+from tfenv.runtime.manifest import LOCK, Manifest, Runtime
+from tfenv.storage.cleanup import remove_unused
+from tfenv.storage.folder import existing_manifest, hold_lock, lock_of, new_manifest, switch, write_loader
+from tfenv.storage.inventory import read_inventory, total_size
+from tfenv.storage.lockfile import Lock
+from tfenv.verifier.verify import verify
+
+_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+
+
+@dataclass(frozen=True)
+class DeployResult:
+    directory: Path
+    runtimes: tuple[Runtime, ...]  # empty for a dry run
+    lock: Lock
+    changed: bool
+    download_bytes: int
+    findings: tuple[Finding, ...]
+
+    @property
+    def size_bytes(self) -> int:
+        return total_size(*(read_inventory(self.directory / runtime.path) or {} for runtime in self.runtimes))
+
+
+class FolderUpdate:
+    """What the folder held, the machine, and what there is to tell."""
+
+    def __init__(self, folder: Path, options: DeployOptions, arguments: Sequence[str]) -> None:
+        """Refuses a folder that is not tfenv's. `arguments` are the flags to repeat for another."""
+        self.folder = folder
+        self.options = options
+        self.machine = Machine.local()
+        self.findings: list[Finding] = []
+        self.is_repair = False  # what a repair replaces is no use to roll back to
+        self._before = existing_manifest(folder, arguments)
+
+    @property
+    def current(self) -> tuple[Runtime, ...]:
+        return self._before.runtimes if self._before else ()
+
+    @property
+    def previous(self) -> tuple[Runtime, ...]:
+        return self._before.previous if self._before else ()
+
+    def earlier_lock(self) -> Lock | None:
+        """The lock whose versions are to be kept."""
+        if self.options.upgrade:
+            return None
+        if self.current:
+            with contextlib.suppress(TfenvError):
+                return lock_of(self.folder, self.current)
+        with contextlib.suppress(TfenvError):
+            return Lock.read(self.folder / LOCK)
+        return None
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Holds the folder's lock. Whatever happens, the runtimes that the manifest does not name are removed."""
+        if self.options.dry_run:
+            yield
+            return
+        with hold_lock(self.folder, self.options.progress):
+            self._before = existing_manifest(self.folder)  # another deploy may have come first
+            remove_unused(self.folder, self._before)
+            try:
+                yield
+            except BaseException:
+                with contextlib.suppress(OSError, TfenvError):
+                    remove_unused(self.folder, existing_manifest(self.folder))
+                raise
+
+    def verify(self, runtime: Runtime) -> Runtime:
+        """The runtime with its verification result, unless --no-verify was given."""
+        if not self.options.verify:
+            return runtime
+        self.options.progress.step(f"Verifying {runtime.label}")
+        runtime, findings = verify(self.folder, runtime, self.machine)
+        self.findings += findings
+        return runtime
+
+    def finish(self, runtimes: tuple[Runtime, ...], lock: Lock, download_bytes: int) -> DeployResult:
+        """Switches the folder to the runtimes."""
+        manifest = new_manifest(runtimes, self._to_roll_back_to(runtimes))
+        changed = _apart_from_request(runtimes) != _apart_from_request(self.current)
+        if changed:
+            self.options.progress.step("Switching to the new deployment")
+        rewritten = write_loader(self.folder)
+        self._switch(manifest, lock, is_needed=changed or manifest.previous != self.previous)
+        if not changed:
+            cause = "It was missing, edited or from another tfenv. Each deploy replaces the files in that folder."
+            self.findings += [info("loader-rewritten", f"{path} was written again", cause) for path in rewritten]
+        self._clean_up(manifest)
+        if self.options.register_conda:
+            self.findings.append(register(self.folder, manifest))
+        return DeployResult(self.folder, runtimes, lock, changed, download_bytes, tuple(self.findings))
+
+    def _to_roll_back_to(self, runtimes: tuple[Runtime, ...]) -> tuple[Runtime, ...]:
+        if not self.options.keep_previous:
+            return ()
+        is_same = [(new.path, new.env) for new in runtimes] == [(old.path, old.env) for old in self.current]
+        if is_same or self.is_repair:
+            return self.previous
+        return self.current
+
+    def _switch(self, manifest: Manifest, lock: Lock, is_needed: bool) -> None:
+        try:
+            switch(self.folder, manifest, lock)
+        except OSError as problem:
+            # A read-only folder that is up to date need not record the request in today's words.
+            if is_needed or problem.errno not in _READ_ONLY:
+                raise
+
+    def _clean_up(self, manifest: Manifest) -> None:
+        try:
+            self.findings += remove_unused(self.folder, manifest)
+        except OSError as problem:
+            title = "an old runtime could not be removed"
+            self.findings.append(warning("cleanup-failed", title, str(problem), "The next deploy tries again."))
+
+
+def _apart_from_request(runtimes: tuple[Runtime, ...]) -> list[Runtime]:
+    """Other flags may ask for the very same runtimes."""
+    return [replace(runtime, request=None, arguments=()) for runtime in runtimes]

@@ -1,0 +1,151 @@
+"""The one place where TensorFlow runs: in a child process, which may crash or hang."""
+
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tfenv.runtime.manifest import Recipe
+from tfenv.util import process
+from tfenv.util.records import Choice, dump, load
+
+log = logging.getLogger(__name__)
+
+KNOWN_ANSWERS = {"matmul": [7, 10, 15, 22], "convolution": [27, 37, 57, 67], "gradient": [17502]}
+_TOLERANCE = 1e-5
+_SCRIPT = Path(__file__).parent / "payload" / "compute.py"
+_HIDE_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "DML_VISIBLE_DEVICES": "-1"}
+
+
+class Stage(Choice):
+    """How far the child got. The words complete "while ..."."""
+
+    STARTING = "starting"
+    LOADING_LIBRARIES = "loading libraries"
+    LOADING_TENSORFLOW = "loading TensorFlow"
+    LISTING_DEVICES = "listing devices"
+    COMPUTING = "computing"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What to load, and how."""
+
+    python: Path | None = None  # the program that runs TensorFlow's Python; None for a C library
+    root: Path = Path()  # what the recipe's paths are relative to
+    recipe: Recipe = field(default_factory=Recipe)
+    environ: Mapping[str, str]
+    use_gpu: bool  # otherwise every GPU is hidden
+    symbols: Sequence[str] = ()  # that the C library must export
+    libraries: Sequence[str] = ()  # to load before TensorFlow
+    default_time_limit: int = 900  # a first compilation for a new card can take minutes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What the child reported before it ended."""
+
+    outcome: process.Outcome
+    use_gpu: bool
+    time_limit: int
+    stage: Stage
+    done: bool
+    error: str  # the exception that stopped it, if one did
+    version: str | None
+    gpus: list[str] | None  # None if it did not get as far as listing them
+    answers: list[dict[str, list[float]]]  # for each device
+    missing_symbols: list[str]
+    mapped: list[str]  # the shared libraries in the process
+
+    @property
+    def lists_no_gpu(self) -> bool:
+        """Whether it was meant to use a GPU, and found none."""
+        return self.use_gpu and self.gpus == []
+
+    @property
+    def stopped_on_gpu(self) -> bool:
+        return self.use_gpu and not self.done and self.stage in (Stage.LISTING_DEVICES, Stage.COMPUTING)
+
+    def short_error(self) -> str:
+        """The error on one line, without the middle of a long one."""
+        text = " ".join(self.error.split())
+        if len(text) < 600:
+            return text
+        return f"{text[:250]} ... {text[-350:]}"
+
+    def wrong_answers(self) -> list[str]:
+        """A sentence for each computation that did not give its known answer."""
+        return [
+            f"The {name} gave {values}, not {KNOWN_ANSWERS[name]}."
+            for answers in self.answers
+            for name, values in answers.items()
+            if not _agree(values, KNOWN_ANSWERS[name])
+        ]
+
+
+def _agree(values: list[float], known: list[int]) -> bool:
+    if len(values) != len(known):
+        return False
+    return all(abs(value - answer) <= answer * _TOLERANCE for value, answer in zip(values, known, strict=True))
+
+
+def run_tensorflow(job: Job) -> Result:
+    """Loads TensorFlow and computes the known answers. Nothing outside a temporary folder is written."""
+    time_limit = _time_limit(job.default_time_limit)
+    task = {
+        "root": os.path.abspath(job.root),
+        "recipe": dump(job.recipe),
+        "use_gpu": job.use_gpu,
+        "symbols": list(job.symbols),
+        "libraries": list(job.libraries),
+    }
+    # Keras and the driver write below the home folder, and a crash may leave a core file in the current one.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        env = _environment(job, home)
+        outcome = process.run(_command(job), timeout=time_limit, env=env, cwd=home, stdin=json.dumps(task))
+    facts = outcome.reported()
+    result = Result(
+        outcome=outcome,
+        use_gpu=job.use_gpu,
+        time_limit=time_limit,
+        stage=load(Stage, facts.get("stage", Stage.STARTING)),
+        done=facts.get("done", False),
+        error=facts.get("error", ""),
+        version=facts.get("version"),
+        gpus=facts.get("gpus"),
+        answers=facts.get("answers", []),
+        missing_symbols=facts.get("missing_symbols", []),
+        mapped=facts.get("mapped", []),
+    )
+    log.info("TensorFlow %s listed the GPUs %s and answered %s", result.version, result.gpus, result.answers)
+    return result
+
+
+def _command(job: Job) -> process.Arguments:
+    if job.python is None:
+        return process.python_script(_SCRIPT)
+    return [job.python, "-B", "-X", "utf8", _SCRIPT]
+
+
+def _environment(job: Job, home: str) -> dict[str, str]:
+    env = {
+        **job.environ,
+        "HOME": home,
+        "KERAS_HOME": home,
+        "CUDA_CACHE_PATH": home,
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    }
+    if not job.use_gpu:
+        env |= _HIDE_GPUS
+    return env
+
+
+def _time_limit(default: int) -> int:
+    text = os.environ.get("TFENV_TF_VERIFY_TIMEOUT", "")
+    if text.isascii() and text.isdigit() and len(text) < 7:
+        return int(text)
+    return default
