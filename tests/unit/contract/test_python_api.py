@@ -54,6 +54,13 @@ def test_each_import_path_works(path):
     assert inspect.isclass(imported(path))
 
 
+@pytest.mark.parametrize("path", API["imports"])
+def test_each_import_path_is_also_exported(path):
+    name = path.rpartition(".")[2]
+    assert name in tfenv.__all__
+    assert getattr(tfenv, name) is imported(path)
+
+
 @pytest.mark.parametrize("name", API["functions"])
 def test_function_parameters(name):
     assert_compatible(getattr(tfenv, name), API["functions"][name])
