@@ -5,8 +5,11 @@ import re
 import shutil
 import sys
 
+from tfenv.host.macos import sysctl
 from tfenv.host.model import PCI_VENDORS, Gpu, Target, Vendor
-from tfenv.host.nvidia import probe_timeout
+from tfenv.host.platforms import OSX_ARM64
+from tfenv.host.system import probe_timeout
+from tfenv.host.windows import display_adapters
 from tfenv.util import process
 from tfenv.util.files import list_folder, read_optional
 
@@ -15,14 +18,12 @@ _PCI = "/sys/bus/pci/devices"
 
 def find_adapters(system: Target) -> list[Gpu]:
     if sys.platform == "win32":
-        from tfenv.host.windows import display_adapters
-
         return parse_adapters(display_adapters())
-    if system.platform == "osx-arm64":
-        from tfenv.host.macos import sysctl
-
+    if system.platform == OSX_ARM64:
         return [Gpu(vendor=Vendor.APPLE, name=sysctl("machdep.cpu.brand_string") or "Apple silicon")]
-    return _through_windows() if system.wsl else _on_pci_bus()
+    if system.wsl:
+        return _through_windows()
+    return _on_pci_bus()
 
 
 def parse_adapters(lines: list[str]) -> list[Gpu]:

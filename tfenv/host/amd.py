@@ -4,9 +4,10 @@ import glob
 import os
 import re
 import shutil
+from dataclasses import replace
 
 from tfenv.host.model import Gpu, Install, Target, Vendor
-from tfenv.host.nvidia import probe_timeout
+from tfenv.host.system import probe_timeout
 from tfenv.host.visibility import apply_rocm_visibility
 from tfenv.util import process
 from tfenv.util.files import list_folder, read_optional
@@ -28,8 +29,9 @@ def find_rocm() -> tuple[Install, ...]:
 
 
 def probe_amd(system: Target, installs: tuple[Install, ...]) -> tuple[Gpu, ...]:
-    # WSL has no /dev/kfd, so only ROCm's own tool can tell.
-    return apply_rocm_visibility(_from_rocminfo(installs) if system.wsl else _from_kfd(), os.environ)
+    if system.wsl:  # it has no /dev/kfd, so only ROCm's own tool can tell
+        return apply_rocm_visibility(_from_rocminfo(installs), os.environ)
+    return apply_rocm_visibility(_from_kfd(), os.environ)
 
 
 def gfx_name(number: int) -> str:
@@ -37,19 +39,16 @@ def gfx_name(number: int) -> str:
 
 
 def _from_kfd() -> list[Gpu]:
-    denied = os.path.exists("/dev/kfd") and not os.access("/dev/kfd", os.R_OK | os.W_OK)
     gpus = []
     for node in sorted(list_folder(_NODES), key=numbers):
-        # A scheduler that hides a device makes its node unreadable.
-        properties = dict(
-            re.findall(r"^(\w+) (\d+)$", read_optional(f"{_NODES}/{node}/properties") or "", re.MULTILINE)
-        )
+        text = read_optional(f"{_NODES}/{node}/properties") or ""  # a scheduler that hides a device makes it unreadable
+        properties = dict(re.findall(r"^(\w+) (\d+)$", text, re.MULTILINE))
         if number := int(properties.get("gfx_target_version", 0)):
             product = read_optional(f"/sys/class/drm/renderD{properties.get('drm_render_minor')}/device/product_name")
             name = (product or "").strip() or f"AMD {gfx_name(number)}"
-            gpus.append(
-                Gpu(vendor=Vendor.AMD, name=name, gfx=gfx_name(number), problem=NO_KFD_ACCESS if denied else None)
-            )
+            gpus.append(Gpu(vendor=Vendor.AMD, name=name, gfx=gfx_name(number)))
+    if os.path.exists("/dev/kfd") and not os.access("/dev/kfd", os.R_OK | os.W_OK):
+        return [replace(gpu, problem=NO_KFD_ACCESS, fault="rocm-no-permission") for gpu in gpus]
     return gpus
 
 
@@ -59,8 +58,8 @@ def _from_rocminfo(installs: tuple[Install, ...]) -> list[Gpu]:
     if not tool:
         return []
     # With these set it would report the pretended target, or leave hidden cards out.
-    masks = ("HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES")
-    env = {"HSA_ENABLE_DXG_DETECTION": "1"} | {k: v for k, v in os.environ.items() if k not in masks}
+    masks = {"HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES"}
+    env = {"HSA_ENABLE_DXG_DETECTION": "1"} | {name: os.environ[name] for name in os.environ.keys() - masks}
     return parse_rocminfo(process.run([tool], timeout=probe_timeout(), env=env).stdout)
 
 
@@ -68,6 +67,8 @@ def parse_rocminfo(text: str) -> list[Gpu]:
     gpus = []
     for agent in re.split(r"^Agent \d+", text, flags=re.MULTILINE)[1:]:
         if gfx := re.search(r"^ *Name: +(gfx[0-9a-f]+)", agent, re.MULTILINE):
-            name = re.search(r"Marketing Name: +(\S.*)", agent)
-            gpus.append(Gpu(vendor=Vendor.AMD, name=name[1].strip() if name else f"AMD {gfx[1]}", gfx=gfx[1]))
+            name = f"AMD {gfx[1]}"
+            if marketed := re.search(r"Marketing Name: +(\S.*)", agent):
+                name = marketed[1].strip()
+            gpus.append(Gpu(vendor=Vendor.AMD, name=name, gfx=gfx[1]))
     return gpus

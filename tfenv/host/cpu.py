@@ -1,6 +1,7 @@
 """The instruction sets that TensorFlow builds ask for."""
 
 import contextlib
+import ctypes
 import re
 import sys
 
@@ -15,7 +16,9 @@ def cpu_flags(x86: bool) -> tuple[str, ...] | None:
     if not x86:
         return ()
     answers = [answer for answer in (_from_kernel(), _from_glibc() or _from_cpuid()) if answer]
-    return tuple(sorted(_WANTED.intersection(*answers))) if answers else None
+    if not answers:
+        return None
+    return tuple(sorted(_WANTED.intersection(*answers)))
 
 
 def _from_kernel() -> list[str] | None:
@@ -27,14 +30,12 @@ def _from_kernel() -> list[str] | None:
 
 
 def _from_glibc() -> list[str] | None:
-    """From 2.33, glibc keeps CPUID's answers. Importing py-cpuinfo starts two programs, and doubles a check's time."""
+    """From 2.33, glibc keeps CPUID's answers."""
     if sys.platform != "linux":
         return None
     try:
-        import ctypes
-
         leaf = ctypes.CDLL(None)["__x86_get_cpuid_feature_leaf"]
-    except (ImportError, OSError, AttributeError):
+    except (OSError, AttributeError):
         return None
     leaf.restype = ctypes.POINTER(ctypes.c_uint32)  # EAX, EBX, ECX, EDX
     registers = ((_LEAF_1, leaf(0)[2]), (_LEAF_7, leaf(1)[1]))
@@ -43,10 +44,11 @@ def _from_glibc() -> list[str] | None:
 
 def _from_cpuid() -> list[str] | None:
     try:
-        from cpuinfo.cpuinfo import CPUID
+        from cpuinfo.cpuinfo import CPUID  # not at the top, because importing it starts two programs
 
         cpuid = CPUID()
-        # It runs a few bytes of machine code, which enforcing SELinux answers with a crash.
-        return None if cpuid.is_selinux_enforcing else list(cpuid.get_flags(cpuid.get_max_extension_support()))
+        if cpuid.is_selinux_enforcing:  # it runs a few bytes of machine code, which SELinux answers with a crash
+            return None
+        return list(cpuid.get_flags(cpuid.get_max_extension_support()))
     except Exception:  # py-cpuinfo raises plain Exception where it cannot map executable memory
         return None

@@ -1,12 +1,14 @@
 """Runs the probes and puts their answers together."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from tfenv.findings import Finding, warning
 from tfenv.host.adapters import find_adapters
 from tfenv.host.amd import find_rocm, probe_amd
-from tfenv.host.model import Host, Vendor
-from tfenv.host.nvidia import driver_findings, probe_nvidia
+from tfenv.host.driver_faults import driver_findings
+from tfenv.host.model import Driver, Gpu, Host, Vendor
+from tfenv.host.nvidia import probe_nvidia
 from tfenv.host.system import probe_system
 from tfenv.host.toolkits import find_cudnn, find_toolkits
 from tfenv.host.windows import find_vc_runtime, find_wsl_distributions
@@ -25,21 +27,27 @@ def with_gpus(system: Host) -> Host:
     driver, nvidia = probe_nvidia(system)
     installs = find_rocm()
     gpus = [*nvidia, *probe_amd(system, installs)]
-    known = {gpu.vendor for gpu in gpus}
     # Asking Windows from inside WSL takes a second, and adds nothing once a compute driver has answered.
-    for adapter in [] if system.wsl and gpus else find_adapters(system):
-        if adapter.vendor is Vendor.NVIDIA and not nvidia:
-            gpus.append(replace(adapter, problem=driver.reason or "the NVIDIA driver does not list it"))
-        elif adapter.vendor not in known:
-            gpus.append(adapter)
-    return replace(
-        system,
-        gpus=tuple(gpus),
-        nvidia_driver=driver,
-        rocm=installs[0].version if installs else None,
-        rocm_installs=installs,
-        findings=() if system.macos else tuple(driver_findings(driver, tuple(gpus), system)),
-    )
+    if not (system.wsl and gpus):
+        gpus += _without_compute_driver(find_adapters(system), gpus, driver)
+    host = replace(system, gpus=tuple(gpus), nvidia_driver=driver, rocm_installs=installs)
+    if installs:
+        host = replace(host, rocm=installs[0].version)
+    if system.macos:
+        return host
+    return replace(host, findings=tuple(driver_findings(driver, tuple(gpus), system)))
+
+
+def _without_compute_driver(adapters: list[Gpu], listed: list[Gpu], driver: Driver) -> Iterator[Gpu]:
+    """The adapters of the vendors whose drivers have listed no GPU."""
+    answered = {gpu.vendor for gpu in listed}
+    for adapter in adapters:
+        if adapter.vendor in answered:
+            continue
+        if adapter.vendor is Vendor.NVIDIA:
+            yield replace(adapter, problem=driver.reason or "the NVIDIA driver does not list it", fault=driver.code)
+        else:
+            yield adapter
 
 
 def _process_findings(host: Host) -> list[Finding]:

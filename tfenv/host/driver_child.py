@@ -4,6 +4,8 @@ The arguments are libraries to load first, which then answer to their names.
 """
 
 import ctypes
+import importlib
+import site
 import sys
 
 
@@ -16,14 +18,10 @@ def loads(library: str) -> bool:
 
 
 if __name__ == "__main__":
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(1, 9, 0, 0, 0)  # PR_SET_PDEATHSIG, SIGKILL: a hung driver must not outlive tfenv
     for path in sys.argv[1:]:
         loads(path)
     if sys.platform == "linux" and not loads("libnvidia-ml.so.1") and not loads("libcuda.so.1"):
         print('{"error": 12}')  # NVML_ERROR_LIBRARY_NOT_FOUND, which is what nvidia-ml-py would say
     else:
-        import site
-
-        site.main()
-        __import__("nvml_child").main()
+        site.main()  # what -S left out, so that nvidia-ml-py can be found
+        importlib.import_module("nvml_child").main()

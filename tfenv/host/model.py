@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from tfenv.errors import bad_input
 from tfenv.findings import Finding
 from tfenv.host.platforms import KNOWN_PLATFORM, Platform
 from tfenv.util.records import Choice
 from tfenv.util.versions import DOTTED
+from tfenv.util.wording import listing
 
 
 class Vendor(Choice):
@@ -36,6 +38,17 @@ class Gpu:
     memory_mb: int | None = None
     hidden_by: str | None = None  # the variable that hides it, with its value
     problem: str | None = None  # why no program can use it now
+    fault: str | None = None  # the finding code of that problem, where it has one
+
+    def __post_init__(self) -> None:
+        """Takes the vendor as text, in any case, and a compute capability as a number."""
+        try:
+            object.__setattr__(self, "vendor", Vendor(str(self.vendor).strip().lower()))
+        except ValueError as problem:
+            fix = f"Use {listing(Vendor, 'or')}."
+            raise bad_input("bad-target", f"unknown GPU vendor {self.vendor!r}", fix=fix) from problem
+        if isinstance(self.compute_capability, float):
+            object.__setattr__(self, "compute_capability", str(self.compute_capability))
 
     @property
     def label(self) -> str:
@@ -61,11 +74,13 @@ class Target:
     gpus: tuple[Gpu, ...] | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "platform", Platform(self.platform))
+        object.__setattr__(self, "platform", Platform(self.platform.strip().lower()))
+        if isinstance(self.gpus, Gpu):
+            object.__setattr__(self, "gpus", (self.gpus,))
 
     @property
     def windows(self) -> bool:
-        return self.platform.startswith("win")
+        return self.platform.is_windows
 
     @property
     def windows_driver(self) -> bool:

@@ -22,7 +22,9 @@ def optional(call: Callable[..., Any], *arguments: object) -> Any:
     """One unknown field does not condemn a device. Some WSL drivers return names that are not UTF-8."""
     try:
         value = call(*arguments)
-        return value.decode() if isinstance(value, bytes) else value
+        if isinstance(value, bytes):
+            return value.decode()
+        return value
     except pynvml.NVMLError as problem:
         if problem.value == pynvml.NVML_ERROR_GPU_IS_LOST:
             raise
@@ -32,7 +34,9 @@ def optional(call: Callable[..., Any], *arguments: object) -> Any:
 
 
 def level(number: int | None) -> str | None:
-    return f"{number // 1000}.{number % 1000 // 10}" if number else None
+    if not number:
+        return None
+    return f"{number // 1000}.{number % 1000 // 10}"
 
 
 def ask_nvml() -> None:

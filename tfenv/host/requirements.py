@@ -7,6 +7,7 @@ are tested on one table of cases.
 from dataclasses import dataclass, field
 
 from tfenv.findings import Finding, error
+from tfenv.host.driver_faults import driver_advice
 from tfenv.host.model import Gpu, Target, Vendor
 from tfenv.host.platforms import KNOWN_PLATFORM, Platform
 from tfenv.util.versions import DOTTED, minor, older
@@ -28,10 +29,14 @@ class CardRange:
         return not older(capability, self.min) and not older(self.max, capability)
 
     def floor(self, target: Target) -> str:
-        return self.windows_driver if target.windows_driver else self.driver
+        if target.windows_driver:
+            return self.windows_driver
+        return self.driver
 
     def __str__(self) -> str:
-        return self.min if self.min == self.max else f"{self.min} to {self.max}"
+        if self.min == self.max:
+            return self.min
+        return f"{self.min} to {self.max}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,17 +80,12 @@ def system_problem(needs: Requirements, target: Target, what: str) -> Finding | 
     if needs.wsl and target.wsl != needs.wsl:
         cause = "It reaches the GPU through the Windows driver, which only WSL2 offers."
         return error("needs-wsl2", f"{what} runs only under WSL2", cause, "On plain Linux, deploy with --profile cuda.")
-    missing = [] if target.cpu_flags is None else [flag for flag in needs.cpu_flags if flag not in target.cpu_flags]
-    if missing:
-        cause = (
-            f"The CPU lacks {listing(flag.upper() for flag in missing)}; the build would die of an illegal instruction."
-        )
-        return error(
-            "cpu-unsupported",
-            f"this CPU cannot run {what}",
-            cause,
-            "In a virtual machine, pass the host's CPU type through.",
-        )
+    if target.cpu_flags is None:
+        return None
+    if missing := [flag.upper() for flag in needs.cpu_flags if flag not in target.cpu_flags]:
+        cause = f"The CPU lacks {listing(missing)}; the build would die of an illegal instruction."
+        fix = "In a virtual machine, pass the host's CPU type through."
+        return error("cpu-unsupported", f"this CPU cannot run {what}", cause, fix)
     return None
 
 
@@ -102,7 +102,7 @@ def card_problem(needs: GpuNeeds, gpu: Gpu, target: Target, what: str) -> Findin
     capability = gpu.compute_capability
     ranges = [cards for cards in needs.compute_capabilities if capability is None or cards.holds(capability)]
     if not ranges:
-        covered = listing(f"{cards}{' (through JIT)' * cards.jit}" for cards in needs.compute_capabilities)
+        covered = listing(_with_jit(str(cards), cards.jit) for cards in needs.compute_capabilities)
         cause = f"The card has compute capability {capability}, and the build runs on {covered}."
         return error("gpu-unsupported", f"{what} cannot use {gpu.label}", cause)
     return _driver_problem(ranges[0], gpu, target, what)
@@ -116,14 +116,20 @@ def _driver_problem(cards: CardRange, gpu: Gpu, target: Target, what: str) -> Fi
         cause = f"It needs driver {floor} or newer, and the machine's runs only CUDA {gpu.cuda_level}."
     else:
         return None
-    from tfenv.host.nvidia import driver_advice
-
     return error("driver-too-old", f"the NVIDIA driver is too old for {what}", cause, driver_advice(target, floor))
 
 
 def _below(driver: str, floor: str) -> bool:
     """A bare branch number, as in `--driver 525`, stands for that branch's newest driver."""
-    return older(driver, floor if "." in driver else floor.partition(".")[0])
+    if "." not in driver:
+        return older(driver, floor.partition(".")[0])
+    return older(driver, floor)
+
+
+def _with_jit(cards: str, jit: bool) -> str:
+    if jit:
+        return f"{cards} (through JIT)"
+    return cards
 
 
 def describe_needs(needs: Requirements) -> str | None:
@@ -132,15 +138,21 @@ def describe_needs(needs: Requirements) -> str | None:
     if gpu is None:
         return None
     if gpu.compute_capabilities:
-        target = Target(platform=needs.platform, wsl=needs.wsl)
-        floors: dict[tuple[str, bool], list[str]] = {}
-        for cards in gpu.compute_capabilities:
-            floors.setdefault((cards.floor(target), cards.jit), []).append(str(cards))
-        return "; or ".join(
-            f"NVIDIA driver {floor} or newer and a card of compute capability {listing(spans, 'or')}"
-            + (" (through JIT)" if jit else "")
-            for (floor, jit), spans in floors.items()
-        )
+        return _describe_cards(gpu.compute_capabilities, Target(platform=needs.platform, wsl=needs.wsl))
+    if gpu.gfx and gpu.rocm:
+        return f"ROCm {minor(gpu.rocm)} and an AMD GPU of target {listing(gpu.gfx, 'or')}"
     if gpu.gfx:
-        return (f"ROCm {minor(gpu.rocm)} and " if gpu.rocm else "") + f"an AMD GPU of target {listing(gpu.gfx, 'or')}"
-    return "an Apple GPU" if gpu.vendor is Vendor.APPLE else "a DirectX 12 GPU with its Windows driver"
+        return f"an AMD GPU of target {listing(gpu.gfx, 'or')}"
+    if gpu.vendor is Vendor.APPLE:
+        return "an Apple GPU"
+    return "a DirectX 12 GPU with its Windows driver"
+
+
+def _describe_cards(ranges: tuple[CardRange, ...], target: Target) -> str:
+    by_driver: dict[tuple[str, bool], list[str]] = {}
+    for cards in ranges:
+        by_driver.setdefault((cards.floor(target), cards.jit), []).append(str(cards))
+    return "; or ".join(
+        f"NVIDIA driver {floor} or newer and a card of compute capability {_with_jit(listing(spans, 'or'), jit)}"
+        for (floor, jit), spans in by_driver.items()
+    )

@@ -1,45 +1,69 @@
 """The operating system: platform, C library, WSL, container. Cheap enough for a start-up check."""
 
+import contextlib
 import os
 import re
 import sys
 
 from tfenv.host.cpu import cpu_flags
+from tfenv.host.macos import macos_system
 from tfenv.host.model import Host
 from tfenv.host.platforms import Platform
+from tfenv.host.windows import windows_system
 from tfenv.util.files import list_folder, read_optional
 
 _ARCHITECTURES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "arm64": "arm64", "i386": "x86", "i686": "x86"}
+_AS_32_BIT = {"x64": "x86", "arm64": "arm"}
 WSL_LIBRARIES = "/usr/lib/wsl/lib"
+
+
+def probe_timeout() -> float:
+    """The seconds for which a probe may wait for a driver or a tool."""
+    with contextlib.suppress(ValueError):
+        return min(max(0.1, float(os.environ.get("TFENV_TF_PROBE_TIMEOUT", ""))), 3600)
+    return 15
 
 
 def probe_system() -> Host:
     bits = 64 if sys.maxsize > 1 << 32 else 32
     if sys.platform == "win32":
-        from tfenv.host.windows import windows_system
-
         return windows_system(bits)
     if sys.platform == "darwin":
-        from tfenv.host.macos import macos_system
-
         return macos_system()
-    machine = os.uname().machine
-    architecture = _ARCHITECTURES.get(machine, "arm" if machine.startswith("arm") else machine)
-    if bits == 32:  # a 32-bit userland on a 64-bit kernel has no 64-bit C library to load TensorFlow with
-        architecture = {"x64": "x86", "arm64": "arm"}.get(architecture, architecture)
+    return _linux_system(bits)
+
+
+def _linux_system(bits: int) -> Host:
+    architecture = _architecture(bits)
     glibc = _glibc()
-    musl = glibc is None and any(name.startswith("ld-musl-") for name in list_folder("/lib"))
+    libc = None
+    platform = Platform(f"linux-{architecture}")
+    if glibc:
+        libc = "glibc"
+    elif any(name.startswith("ld-musl-") for name in list_folder("/lib")):
+        libc = "musl"
+        platform = Platform(f"linux-musl-{architecture}")
     return Host(
-        platform=Platform(f"linux-musl-{architecture}" if musl else f"linux-{architecture}"),
+        platform=platform,
         os=_pretty_name(),
-        libc="glibc" if glibc else "musl" if musl else None,
+        libc=libc,
         glibc=glibc,
         wsl=_wsl(),
-        container=_container(),
+        container=_is_container(),
         jetson=os.path.exists("/etc/nv_tegra_release") or "jetson" in _lower("/proc/device-tree/model"),
         cpu_flags=cpu_flags(architecture in ("x64", "x86")),
         process_bits=bits,
     )
+
+
+def _architecture(bits: int) -> str:
+    machine = os.uname().machine
+    if machine not in _ARCHITECTURES and machine.startswith("arm"):
+        return "arm"
+    architecture = _ARCHITECTURES.get(machine, machine)
+    if bits == 32:  # a 32-bit userland on a 64-bit kernel has no 64-bit C library to load TensorFlow with
+        return _AS_32_BIT.get(architecture, architecture)
+    return architecture
 
 
 def _lower(path: str) -> str:
@@ -47,16 +71,16 @@ def _lower(path: str) -> str:
 
 
 def _glibc() -> str | None:
-    try:
-        match = re.match(r"glibc (\d+\.\d+)", os.confstr("CS_GNU_LIBC_VERSION") or "")
-    except (OSError, ValueError):
-        return None
-    return match[1] if match else None
+    with contextlib.suppress(OSError, ValueError):
+        if match := re.match(r"glibc (\d+\.\d+)", os.confstr("CS_GNU_LIBC_VERSION") or ""):
+            return match[1]
+    return None
 
 
 def _pretty_name() -> str:
-    match = re.search(r'^PRETTY_NAME="?([^"\n]*)', read_optional("/etc/os-release") or "", re.MULTILINE)
-    return match[1] if match else "Linux"
+    if match := re.search(r'^PRETTY_NAME="?([^"\n]*)', read_optional("/etc/os-release") or "", re.MULTILINE):
+        return match[1]
+    return "Linux"
 
 
 def _wsl() -> int | None:
@@ -67,10 +91,12 @@ def _wsl() -> int | None:
         return 1
     # Only WSL2 can run a custom kernel, which may say neither.
     signs = ("/dev/dxg", "/proc/sys/fs/binfmt_misc/WSLInterop")
-    return 2 if os.environ.get("WSL_DISTRO_NAME") or any(map(os.path.exists, signs)) else None
+    if os.environ.get("WSL_DISTRO_NAME") or any(map(os.path.exists, signs)):
+        return 2
+    return None
 
 
-def _container() -> bool:
+def _is_container() -> bool:
     return (
         any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
         or any(os.environ.get(name) for name in ("container", "KUBERNETES_SERVICE_HOST"))

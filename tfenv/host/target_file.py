@@ -40,45 +40,63 @@ def _tidy(key: str, value: Any) -> Any:
         return {"1": 1, "2": 2}.get(str(value).partition(".")[0], value or None)
     if key in ("driver", "rocm", "macos") and type(value) is int:
         return str(value)
-    if isinstance(value, str):
-        value = value.strip().lower() if key in _LOWER_CASE else value.strip()
-        return _capability(value) if key == "compute_capability" else value
-    return value
+    if not isinstance(value, str):
+        return value
+    if key == "compute_capability":
+        return _capability(value)
+    if key in _LOWER_CASE:
+        return value.strip().lower()
+    return value.strip()
 
 
 def _capability(text: str) -> str:
     """Takes sm_86 and 86 for 8.6."""
-    match = re.fullmatch(r"(?:sm_?|compute_)?([0-9]{1,2})([0-9])", text.lower())
-    return f"{match[1]}.{match[2]}" if match and int(match[1]) >= 2 else text
+    match = re.fullmatch(r"(?:sm_?|compute_)?([0-9]{1,2})([0-9])", text.strip().lower())
+    if match and int(match[1]) >= 2:
+        return f"{match[1]}.{match[2]}"
+    return text.strip()
 
 
 def with_flags(
     base: Target, driver: str | None, capabilities: Sequence[str], gfx: str | None, rocm: str | None
 ) -> Target:
     """`base` with the GPUs that the flags describe in place of its own."""
-    levels = [_capability(part.strip()) for value in capabilities for part in value.split(",")]
-    given = [("--driver", driver, "535.104.05"), ("--rocm", rocm, "6.4.2")]
-    for flag, value, example in [*given, *(("--compute-capability", level, "8.6") for level in levels)]:
-        if value is not None and not is_dotted(value):
-            raise bad_input(
-                "bad-target", f"{flag} {value!r} is not a version", fix=f"Write it like this:  {flag} {example}"
-            )
-    if gfx is not None and not re.fullmatch(r"gfx[0-9a-f]{3,4}", gfx.lower()):
+    levels = [_capability(part) for value in capabilities for part in value.split(",")]
+    _check_version("--driver", driver, "535.104.05")
+    _check_version("--rocm", rocm, "6.4.2")
+    for level in levels:
+        _check_version("--compute-capability", level, "8.6")
+    gpus = _nvidia_cards(base.cards(Vendor.NVIDIA), driver, levels)
+    if gfx is not None:
+        gpus.append(Gpu(vendor=Vendor.AMD, gfx=_gfx(gfx)))
+    elif rocm and not gpus and not base.cards(Vendor.AMD):
+        gpus.append(Gpu(vendor=Vendor.AMD))
+    return replace(base, gpus=tuple(gpus) or base.gpus, rocm=rocm or base.rocm)
+
+
+def _check_version(flag: str, value: str | None, example: str) -> None:
+    if value is not None and not is_dotted(value):
         raise bad_input(
-            "bad-target", f"--gfx {gfx!r} is not an AMD GPU target", fix="Write it like this:  --gfx gfx1100"
+            "bad-target", f"{flag} {value!r} is not a version", fix=f"Write it like this:  {flag} {example}"
         )
-    gpus: list[Gpu] = []
-    known = base.cards(Vendor.NVIDIA)
+
+
+def _gfx(text: str) -> str:
+    if not re.fullmatch(r"gfx[0-9a-f]{3,4}", text.lower()):
+        fix = "Write it like this:  --gfx gfx1100"
+        raise bad_input("bad-target", f"--gfx {text!r} is not an AMD GPU target", fix=fix)
+    return text.lower()
+
+
+def _nvidia_cards(known: tuple[Gpu, ...], driver: str | None, levels: list[str]) -> list[Gpu]:
+    """The cards that the flags describe. What they leave out is taken from the known ones."""
     if levels:
         driver = driver or next((gpu.driver for gpu in known), None)
-        gpus += [Gpu(vendor=Vendor.NVIDIA, compute_capability=level, driver=driver) for level in levels]
-    elif driver:
-        gpus += [
-            replace(gpu, driver=driver, cuda_level=None, problem=None) for gpu in known or [Gpu(vendor=Vendor.NVIDIA)]
-        ]
-    if gfx or (rocm and not gpus and not base.cards(Vendor.AMD)):
-        gpus.append(Gpu(vendor=Vendor.AMD, gfx=gfx and gfx.lower()))
-    return replace(base, gpus=tuple(gpus) or base.gpus, rocm=rocm or base.rocm)
+        return [Gpu(vendor=Vendor.NVIDIA, compute_capability=level, driver=driver) for level in levels]
+    if driver:
+        cards = known or [Gpu(vendor=Vendor.NVIDIA)]
+        return [replace(gpu, driver=driver, cuda_level=None, problem=None, fault=None) for gpu in cards]
+    return []
 
 
 def for_platform(platform: str) -> Target:

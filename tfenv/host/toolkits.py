@@ -59,7 +59,9 @@ def _places() -> Iterator[Place]:
         folder = Path(entry)
         files = _listing(folder, [""], "cud")
         if _matches(files, "libcud*.so*") or _matches(files, "cud*64_*.dll"):
-            yield folder.parent if folder.name in ("lib", "lib64", "bin") else folder, variable
+            if folder.name in ("lib", "lib64", "bin"):
+                folder = folder.parent
+            yield folder, variable
 
 
 def _listing(root: Path, folders: Iterable[str], start: str) -> list[Path]:
@@ -90,14 +92,19 @@ def _toolkit_at(root: Path) -> Iterator[tuple[str | None, Path]]:
             return
     files = _listing(root, _LIBRARY_FOLDERS, "cudart")
     versions = [path.name.partition(".so.")[2] for path in _matches(files, "libcudart.so.*")]
-    if versions or _matches(files, "cudart64_*.dll"):
-        named = re.search(r"(\d+\.\d+)$", root.name)
-        yield max(versions, key=numbers) if versions else named and named[1], root
+    if versions:
+        yield max(versions, key=numbers), root
+    elif _matches(files, "cudart64_*.dll"):
+        named = re.search(r"\d+\.\d+$", root.name)
+        yield named[0] if named else None, root
 
 
 def _cudnn_at(root: Path) -> Iterator[tuple[str | None, Path]]:
-    files, stated = _listing(root, _LIBRARY_FOLDERS, "cudnn"), []
-    headers = _listing(root, _INCLUDE_FOLDERS, "cudnn") if files else []
+    files = _listing(root, _LIBRARY_FOLDERS, "cudnn")
+    if not files:
+        return
+    stated = []
+    headers = _listing(root, _INCLUDE_FOLDERS, "cudnn")
     for header in _matches(headers, "cudnn_version*.h") + _matches(headers, "cudnn.h"):
         text = read_optional(header) or ""
         parts = [_macro(text, f"CUDNN_{part}") for part in ("MAJOR", "MINOR", "PATCHLEVEL")]
@@ -114,5 +121,6 @@ def _cudnn_at(root: Path) -> Iterator[tuple[str | None, Path]]:
 
 
 def _macro(text: str, name: str) -> str:
-    match = re.search(rf"#\s*define\s+{name}\s+(\d+)", text)
-    return match[1] if match else ""
+    if match := re.search(rf"#\s*define\s+{name}\s+(\d+)", text):
+        return match[1]
+    return ""

@@ -29,9 +29,10 @@ def apply_cuda_visibility(
         if len(matches) != 1:
             break
         shown.add(matches[0])
-    return tuple(
-        gpu if i in shown or gpu.hidden_by else replace(gpu, hidden_by=f"{name}={value}") for i, gpu in enumerate(gpus)
-    )
+    masked = list(gpus)
+    for index in set(visible) - shown:
+        masked[index] = replace(gpus[index], hidden_by=f"{name}={value}")
+    return tuple(masked)
 
 
 def apply_rocm_visibility(gpus: Sequence[Gpu], environ: Mapping[str, str]) -> tuple[Gpu, ...]:

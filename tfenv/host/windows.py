@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import uuid
 from pathlib import Path
 
 from tfenv.host.cpu import cpu_flags
@@ -35,8 +36,6 @@ def display_adapters() -> list[str]:
     """`hardware id|name` for each adapter that is present. SetupAPI answers without loading a vendor's driver."""
     if sys.platform != "win32":
         raise OSError("not on Windows")
-    import uuid
-
     api = ctypes.WinDLL("setupapi")
     api.SetupDiGetClassDevsW.restype = ctypes.c_void_p
     devices = ctypes.c_void_p(api.SetupDiGetClassDevsW(uuid.UUID(_DISPLAY_CLASS).bytes_le, None, None, 2))
@@ -63,16 +62,22 @@ def find_vc_runtime() -> Install | None:
     except OSError:
         return None
     start = data.find(b"\xbd\x04\xef\xfe")  # VS_FIXEDFILEINFO
+    if start < 0:
+        return Install(None, str(library), "System32")
     parts = [int.from_bytes(data[start + offset : start + offset + 2], "little") for offset in (10, 8, 14)]
-    return Install(".".join(map(str, parts)) if start >= 0 else None, str(library), "System32")
+    return Install(".".join(map(str, parts)), str(library), "System32")
 
 
 def find_wsl_distributions() -> tuple[WslDistribution, ...]:
     tool = shutil.which("wsl.exe")
+    if not tool:
+        return ()
     # It prints UTF-16 unless WSL_UTF8 is set, and older versions ignore that variable.
     env = {name: value for name, value in os.environ.items() if name != "WSL_UTF8"}
-    outcome = process.run([tool, "--list", "--verbose"], timeout=10, env=env, encoding="utf-16-le") if tool else None
-    return parse_wsl_list(outcome.stdout) if outcome and outcome.ok else ()
+    outcome = process.run([tool, "--list", "--verbose"], timeout=10, env=env, encoding="utf-16-le")
+    if not outcome.ok:
+        return ()
+    return parse_wsl_list(outcome.stdout)
 
 
 def parse_wsl_list(text: str) -> tuple[WslDistribution, ...]:

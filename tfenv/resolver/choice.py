@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tfenv.findings import Finding, warning
+from tfenv.host.driver_faults import driver_findings
 from tfenv.host.model import Host, Target, Vendor
-from tfenv.host.nvidia import driver_findings
 from tfenv.host.requirements import describe_needs
 from tfenv.profiles.model import Profile
 from tfenv.profiles.registry import assumed_profile, is_integrated, profiles_for

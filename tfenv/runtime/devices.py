@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from tfenv.findings import Command, Finding, SetVariable, error, warning
+from tfenv.host.driver_faults import driver_fix
 from tfenv.host.model import Gpu, Host, Vendor
-from tfenv.host.nvidia import driver_fix
 from tfenv.host.requirements import GpuNeeds, card_problem, describe_needs
 from tfenv.runtime.machine import Machine
 from tfenv.runtime.manifest import Runtime

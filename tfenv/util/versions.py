@@ -15,7 +15,9 @@ def is_dotted(text: str) -> bool:
 def numbers(version: str) -> tuple[int, ...]:
     """The leading numbers without trailing zeros, so that 12 equals 12.0 and 9.10 is above 9.3."""
     match = _DOTTED.match(version)
-    parts = [int(part) for part in match.group().split(".")] if match else []
+    if not match:
+        return ()
+    parts = [int(part) for part in match.group().split(".")]
     while parts and parts[-1] == 0:
         parts.pop()
     return tuple(parts)

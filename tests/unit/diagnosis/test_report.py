@@ -17,7 +17,7 @@ from tfenv.diagnosis.logs import rulebook
 from tfenv.diagnosis.privacy import without_names
 from tfenv.diagnosis.rules import packages as package_rules
 from tfenv.findings import Finding, Severity
-from tfenv.host.nvidia import FAULTS
+from tfenv.host.driver_faults import FAULTS
 from tfenv.util.binaries import read_binary
 from tfenv.util.redaction import without_secrets
 

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -36,3 +37,14 @@ def test_tool_output(text):
     assert all(gpu.gfx.startswith("gfx") for gpu in parse_rocminfo(text))
     assert all(entry.version in (1, 2) for entry in parse_wsl_list(text))
     assert all(gpu.vendor in Vendor for gpu in parse_adapters(text.splitlines()))
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", " NVIDIA", Vendor.NVIDIA])
+def test_a_vendor_may_be_given_as_text(vendor):
+    gpu = tfenv.Gpu(vendor=vendor, compute_capability=8.6, driver="570.26")
+    assert tfenv.resolve(target=tfenv.Target(platform="Linux-x64", gpus=gpu)).runtimes[0].profile == "cuda"
+
+
+def test_an_unknown_vendor_is_refused():
+    with pytest.raises(tfenv.TfenvError, match="nvidia, amd, intel or apple"):
+        tfenv.Gpu(vendor="nvida")

@@ -17,7 +17,7 @@ from tfenv.diagnosis.inspectors.natives import platform_of
 from tfenv.diagnosis.inspectors.packages import Package, normal, read_packages
 from tfenv.diagnosis.knowledge import release_of
 from tfenv.host.model import Target
-from tfenv.host.nvidia import probe_timeout
+from tfenv.host.system import probe_timeout
 from tfenv.profiles import catalog
 from tfenv.util import process
 from tfenv.util.files import read_optional

@@ -9,8 +9,8 @@ from tfenv.diagnosis import advice
 from tfenv.diagnosis.inspectors.machine import Machine
 from tfenv.findings import Finding, Severity, error, info, warning
 from tfenv.host.amd import NO_KFD_ACCESS
+from tfenv.host.driver_faults import FAULTS, driver_advice, driver_findings
 from tfenv.host.model import Vendor
-from tfenv.host.nvidia import FAULTS, driver_advice, driver_findings
 from tfenv.host.requirements import GpuNeeds, Requirements, card_problem, system_problem
 from tfenv.host.system import WSL_LIBRARIES
 from tfenv.profiles import catalog, cpu, cuda, rocm
@@ -64,7 +64,7 @@ def nvidia_driver(machine: Machine) -> Iterator[Finding]:
             fix = f"The driver may be too old for the card, or another driver may hold it. {driver_advice(host)}"
             yield error("gpu-unusable", f"{gpu.label} cannot be used", f"The reason: {gpu.problem}.", fix)
     if driver.version and not driver.code and not cards:
-        fix = FAULTS["driver-error"][2] + (f"\n{_GPUS_ALL}" if host.container else "")
+        fix = str(FAULTS["driver-error"].fix) + (f"\n{_GPUS_ALL}" if host.container else "")
         yield warning(
             "gpu-unusable", "the NVIDIA driver runs, but lists no GPU", f"Its version is {driver.version}.", fix
         )
