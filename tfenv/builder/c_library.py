@@ -83,7 +83,7 @@ def _install_tensorflow(fetcher: Fetcher, root: Path, staging: Staging) -> Path:
 
 def _take_from_wheel(package: Path, root: Path, staging: Staging) -> tuple[str, ...]:
     """Copies the libraries and headers. Returns the name of the one with the C API, if there is one."""
-    candidates = [package / name for name in catalog.table("libtensorflow")["wheel"]["libraries"]]
+    candidates = [package / name for name in catalog.libtensorflow().wheel.libraries]
     library = next(filter(Path.is_file, candidates), None)
     if library is None:
         return ()
@@ -120,7 +120,7 @@ def _take_from_conda(prefix: Path, library: Path, build: Build, staging: Staging
     if build.requires.platform.is_windows:
         wanted = [name for name in available if name.lower().startswith(_WINDOWS_RUNTIME_AND_CUDA)]
     else:
-        wanted = [name for name in available if name.startswith(tuple(catalog.table("cuda")["wired"]))]
+        wanted = [name for name in available if name.startswith(catalog.cuda().wired)]
     if python := layout.python_library(prefix, build):
         wanted.append(python.name)
     needed = dependency_order(available | {library.name: library}, [library.name, *wanted])

@@ -41,7 +41,7 @@ def wire_gpu(recipe: Recipe, root: Path, build: Build) -> Recipe:
     if build.requires.platform.is_windows:
         return _add_xla_tools(_add_cuda_folders(recipe, root, build), root, build)
     # An image built on Linux may well be started under WSL2.
-    recipe = replace(recipe, host_libraries=tuple(catalog.table("wsl2")["host_libraries"]))
+    recipe = replace(recipe, host_libraries=catalog.wsl2().host_libraries)
     return _add_xla_tools(_link_cuda(recipe, root, build), root, build)
 
 
@@ -83,7 +83,7 @@ def _libraries(folders: Iterable[Path], prefixes: tuple[str, ...]) -> dict[str, 
 
 def _link_cuda(recipe: Recipe, root: Path, build: Build) -> Recipe:
     sources = [*sorted(layout.wheels_folder(root, build).glob("nvidia/*/lib")), root / "lib"]
-    libraries = _libraries(sources, tuple(catalog.table("cuda")["wired"]))
+    libraries = _libraries(sources, catalog.cuda().wired)
     searched = [_search_folder(binary, root) for binary in layout.tensorflow_binaries(root, build)]
     folders = list(dict.fromkeys(filter(None, searched)))
     for folder in folders:
@@ -120,13 +120,13 @@ def _search_folder(binary: Path, root: Path) -> Path | None:
 
 
 def _wire_rocm(recipe: Recipe, root: Path, build: Build) -> Recipe:
-    data = catalog.table("rocm")
+    data = catalog.rocm()
     wheels = layout.wheels_folder(root, build)
-    libraries = _libraries([wheels / folder for folder in data["library_folders"]], ("lib",))
+    libraries = _libraries([wheels / folder for folder in data.library_folders], ("lib",))
     if not libraries:
         return _with_variable(recipe, "ROCM_PATH", VariableAction.DEFAULT, "/opt/rocm")
     linked = {name for binary in layout.tensorflow_binaries(root, build) for name in read_binary(binary).needed}
-    wanted = [name for name in libraries if name in linked or name.startswith(tuple(data["libraries"]))]
+    wanted = [name for name in libraries if name in linked or name.startswith(data.libraries)]
     # ROCm's libraries find their kernels relative to their own path, so they are loaded where they lie.
     paths = [_relative(libraries[name], root) for name in dependency_order(libraries, wanted)]
     return replace(recipe, preload=(*recipe.preload, *paths))

@@ -1,46 +1,87 @@
 """The binding table: which TensorFlow a .NET package needs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from tfenv.errors import Exit, TfenvError, bad_input
 from tfenv.findings import error
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Kind, Profile, Source
+from tfenv.util.toml import read_table
 from tfenv.util.wording import listing
+
+# The first group is the release, without a wildcard or a pre-release suffix.
+_NUGET_VERSION = re.compile(r"v?([0-9]{1,9}(?:\.[0-9]{1,9}){0,3})(?:\.\*|[-+.]?[A-Za-z][\w.+-]*)?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BindingRow:
+    """What some versions of a binding need. bindings.toml says what each key means."""
+
+    versions: str
+    tensorflow: str
+    accepts: str | None = None
+    forks: dict[Profile, str] = field(default_factory=dict)
+    python: str | None = None
+    source: Source | None = None
+    symbols: tuple[str, ...] = ()
+    why: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BindingEntry:
+    """A binding in all its versions."""
+
+    title: str
+    packages: tuple[str, ...]  # NuGet ids
+    brought_by: tuple[str, ...] = ()
+    kind: Kind
+    rows: tuple[BindingRow, ...]
 
 
 @dataclass(frozen=True)
 class Binding:
+    """A binding in the version that the user has."""
+
     name: str
     label: str
     kind: Kind
-    row: catalog.Row
+    row: BindingRow
 
     def built_for(self, profile: Profile) -> str:
-        return str(self.row.get(profile, self.row["tensorflow"]))
+        """The specifier of the releases that it was built for."""
+        return self.row.forks.get(profile, self.row.tensorflow)
 
     def accepts(self, profile: Profile) -> str:
-        return str(self.row.get("accepts", self.built_for(profile)))
+        """The specifier of the releases that have every call that it makes."""
+        return self.row.accepts or self.built_for(profile)
 
     @property
     def python(self) -> str | None:
-        return self.row.get("python")
+        return self.row.python
 
     @property
     def source(self) -> Source | None:
-        return Source(self.row["source"]) if "source" in self.row else None
+        return self.row.source
 
     @property
     def symbols(self) -> tuple[str, ...]:
-        return tuple(self.row.get("symbols", ()))
+        return self.row.symbols
 
     def explanation(self, profile: Profile) -> str:
-        if profile in self.row:
+        """A sentence or two on which release it needs, and why."""
+        if profile in self.row.forks:
             return f"{self.label} runs on this profile through a fork of the release that it needs."
-        release = re.sub(r"^==|\.\*$", "", self.built_for(profile))
-        return f"{self.label} needs TensorFlow {release}. {self.row.get('why', '')}".strip()
+        release = catalog.describe_specifier(self.built_for(profile))
+        return f"{self.label} needs TensorFlow {release}. {self.row.why}".strip()
+
+
+@cache
+def bindings() -> dict[str, BindingEntry]:
+    """Every binding by its name, in the order of bindings.toml."""
+    return read_table(dict[str, BindingEntry], Path(__file__).with_name("bindings.toml"))
 
 
 def binding_table() -> catalog.Row:
@@ -50,39 +91,45 @@ def binding_table() -> catalog.Row:
 def name_for(package: str) -> str | None:
     """The binding that goes by this name or NuGet id."""
     wanted = package.strip().lower()
-    names = (
-        n
-        for n, entry in binding_table().items()
-        if wanted in (n, n.replace(".", ""), *map(str.lower, entry["packages"]))
-    )
-    return next(names, None)
+    for name, entry in bindings().items():
+        nuget_ids = [nuget_id.lower() for nuget_id in entry.packages]
+        if wanted in (name, name.replace(".", ""), *nuget_ids):
+            return name
+    return None
 
 
 def find_binding(text: str) -> Binding:
-    """From NAME or NAME==VERSION."""
+    """The binding that NAME or NAME==VERSION stands for."""
     given, equals, version = text.partition("=")
     name = name_for(given)
     if name is None:
         fix = (
-            f"Use {listing(binding_table(), 'or')}, as in:  --binding tensorflow.net==0.150.0\npythonnet needs no "
-            "--binding."
+            f"Use {listing(bindings(), 'or')}, as in:  --binding tensorflow.net==0.150.0\npythonnet needs no --binding."
         )
         raise bad_input("unknown-binding", f"unknown binding {given!r}", fix=fix)
-    entry, version = binding_table()[name], version.lstrip("=").strip()
-    rows = entry["rows"]
-    if equals:
-        release = re.fullmatch(r"v?([0-9]{1,9}(?:\.[0-9]{1,9}){0,3})(?:\.\*|[-+.]?[A-Za-z][\w.+-]*)?", version)
-        if not release:
-            raise bad_input(
-                "bad-version",
-                f"{version!r} is not a version of {entry['title']}",
-                fix=f"Write it like this:  --binding {name}==1.2.3",
-            )
-        rows = [row for row in rows if catalog.matches(release[1], row["versions"])]
-    if not rows:
-        cause = "It knows versions " + listing(row["versions"] for row in entry["rows"]) + "."
-        kind = " --libtensorflow" if entry["kind"] == Kind.LIBTENSORFLOW else ""
-        fix = f"Name the release yourself:  tfenv deploy{kind} --tensorflow VERSION"
-        title = f"tfenv does not know which TensorFlow {entry['title']} {version} needs"
-        raise TfenvError(error("binding-version-unknown", title, cause, fix), Exit.NO_FIT)
-    return Binding(name, f"{entry['title']} {version}".strip(), Kind(entry["kind"]), rows[0])
+    entry = bindings()[name]
+    if not equals:
+        return Binding(name, entry.title, entry.kind, entry.rows[0])
+    version = version.lstrip("=").strip()
+    return Binding(name, f"{entry.title} {version}", entry.kind, _row_for(name, entry, version))
+
+
+def _row_for(name: str, entry: BindingEntry, version: str) -> BindingRow:
+    release = _NUGET_VERSION.fullmatch(version)
+    if not release:
+        fix = f"Write it like this:  --binding {name}==1.2.3"
+        raise bad_input("bad-version", f"{version!r} is not a version of {entry.title}", fix=fix)
+    for row in entry.rows:
+        if catalog.matches(release[1], row.versions):
+            return row
+    raise _unknown_version(entry, version)
+
+
+def _unknown_version(entry: BindingEntry, version: str) -> TfenvError:
+    title = f"tfenv does not know which TensorFlow {entry.title} {version} needs"
+    cause = f"It knows versions {listing(row.versions for row in entry.rows)}."
+    flags = "--tensorflow VERSION"
+    if entry.kind is Kind.LIBTENSORFLOW:
+        flags = f"--libtensorflow {flags}"
+    fix = f"Name the release yourself:  tfenv deploy {flags}"
+    return TfenvError(error("binding-version-unknown", title, cause, fix), Exit.NO_FIT)

@@ -1,10 +1,10 @@
-"""Reads the data files of this package."""
+"""The catalog's tables, each read once, and the look-ups that they share."""
 
-import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -12,14 +12,23 @@ from packaging.version import Version
 from tfenv.host.platforms import Platform
 from tfenv.host.requirements import Requirements
 from tfenv.profiles.model import Packages
+from tfenv.profiles.tables.common import DistributionRule, Scoped
+from tfenv.profiles.tables.cpu import CpuTable
+from tfenv.profiles.tables.cuda import CudaTable, Wsl2Table
+from tfenv.profiles.tables.directml import DirectmlTable
+from tfenv.profiles.tables.libtensorflow import LibtensorflowTable
+from tfenv.profiles.tables.metal import MetalTable
+from tfenv.profiles.tables.pins import PinsTable
+from tfenv.profiles.tables.rocm import RocmTable
+from tfenv.util.toml import parse_toml as parse_toml
+from tfenv.util.toml import read_table
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+R = TypeVar("R", bound=Scoped)
+_TABLES = Path(__file__).parent / "tables"
+_specifier_set = cache(SpecifierSet)
 
-Row = dict[str, Any]
-_specifiers = cache(SpecifierSet)
+# By distribution, version and platform: the Pythons, then the oldest glibc or macOS where there is one.
+_Releases = dict[str, dict[str, dict[str, tuple[str, ...]]]]
 
 
 @dataclass(frozen=True)
@@ -28,73 +37,151 @@ class Wheel:
 
     distribution: str
     version: str
-    platform: str
+    platform: Platform
     pythons: tuple[str, ...]
-    floor: str | None  # the oldest glibc or macOS
+    floor: str | None = None  # the oldest glibc or macOS
 
     def requirements(self) -> Requirements:
-        return Requirements(
-            platform=Platform(self.platform),
-            glibc=self.floor if self.platform.startswith("linux") else None,
-            macos=self.floor if self.platform.startswith("osx") else None,
-            cpu_flags=tuple(table("cpu")["flags"].get(self.platform, ())),
-        )
-
-
-def parse_toml(text: str) -> Row:
-    return tomllib.loads(text)
+        flags = cpu().flags.get(self.platform, ())
+        if self.platform.is_macos:
+            return Requirements(platform=self.platform, macos=self.floor, cpu_flags=flags)
+        return Requirements(platform=self.platform, glibc=self.floor, cpu_flags=flags)
 
 
 @cache
-def table(name: str, folder: Path = Path(__file__).parent) -> Row:
-    return parse_toml((folder / f"{name}.toml").read_text(encoding="utf-8"))
+def cpu() -> CpuTable:
+    return read_table(CpuTable, _TABLES / "cpu.toml")
 
 
 @cache
-def matches(version: str, specifier: str) -> bool:
-    return not specifier or _specifiers(specifier).contains(version, prereleases=True)
-
-
-def rows_for(rows: list[Row], version: str, platform: str | None = None) -> list[Row]:
-    """The rows whose `tensorflow` and `platforms`, where they have them, take in this release."""
-    return [
-        row
-        for row in rows
-        if matches(version, row.get("tensorflow", ""))
-        and (platform is None or platform in row.get("platforms", [platform]))
-    ]
+def cuda() -> CudaTable:
+    return read_table(CudaTable, _TABLES / "cuda.toml")
 
 
 @cache
-def wheels(distribution: str, platform: str) -> tuple[Wheel, ...]:
-    """Newest first."""
-    found = [
-        Wheel(distribution, version, platform, tuple(entry[0].split()), entry[1] if entry[1:] else None)
-        for version, platforms in table("releases")[distribution].items()
-        if (entry := platforms.get(platform))
-    ]
-    return tuple(sorted(found, key=lambda wheel: Version(wheel.version), reverse=True))
+def wsl2() -> Wsl2Table:
+    return read_table(Wsl2Table, _TABLES / "wsl2.toml")
 
 
-def wheels_by_rule(rules: list[Row], platform: str) -> list[Wheel]:
-    """For each release, newest first, the wheels of each rule that names a distribution for it, in the rules' order."""
-    found = [
-        wheel
-        for rule in rules
-        if platform in rule.get("platforms", [platform])
-        for wheel in wheels(rule["distribution"], platform)
-        if rows_for([rule], wheel.version)
-    ]
-    return sorted(found, key=lambda wheel: Version(wheel.version), reverse=True)
+@cache
+def directml() -> DirectmlTable:
+    return read_table(DirectmlTable, _TABLES / "directml.toml")
 
 
+@cache
+def rocm() -> RocmTable:
+    return read_table(RocmTable, _TABLES / "rocm.toml")
+
+
+@cache
+def metal() -> MetalTable:
+    return read_table(MetalTable, _TABLES / "metal.toml")
+
+
+@cache
+def libtensorflow() -> LibtensorflowTable:
+    return read_table(LibtensorflowTable, _TABLES / "libtensorflow.toml")
+
+
+@cache
+def pins() -> PinsTable:
+    return read_table(PinsTable, _TABLES / "pins.toml")
+
+
+@cache
+def _releases() -> _Releases:
+    return read_table(_Releases, _TABLES / "releases.toml")
+
+
+def releases() -> tuple[str, ...]:
+    """Every release of TensorFlow that the catalog has, oldest first."""
+    return tuple(_releases()["tensorflow"])
+
+
+@cache
 def newest_release() -> str:
-    return str(max(table("releases")["tensorflow"], key=Version))
+    return max(releases(), key=Version)
 
 
 def distributions() -> frozenset[str]:
     """The names that all own the `tensorflow` package folder, so that two of them corrupt each other."""
-    return frozenset(table("pins")["family"])
+    return frozenset(pins().family)
+
+
+@cache
+def matches(version: str, specifier: str) -> bool:
+    """Whether the specifier allows the version. An empty one allows any."""
+    return not specifier or _specifier_set(specifier).contains(version, prereleases=True)
+
+
+def describe_specifier(specifier: str) -> str:
+    """The specifier as people say it: 2.18 for ==2.18.*."""
+    return specifier.removeprefix("==").removesuffix(".*")
+
+
+@overload
+def rows_for(rows: Iterable[R], version: str, platform: str | None = None) -> list[R]: ...
+@overload
+def rows_for(rows: Iterable["Row"], version: str, platform: str | None = None) -> list["Row"]: ...
+def rows_for(rows: Iterable[Any], version: str, platform: str | None = None) -> list[Any]:
+    """The rows that hold for this release and, if one is given, on this platform."""
+    found = []
+    for row in rows:
+        scope = row
+        if isinstance(row, dict):
+            scope = Scoped(tensorflow=row.get("tensorflow", ""), platforms=row.get("platforms", ()))
+        if matches(version, scope.tensorflow) and (platform is None or scope.holds_on(platform)):
+            found.append(row)
+    return found
+
+
+@cache
+def wheels(distribution: str, platform: str) -> tuple[Wheel, ...]:
+    """A distribution's wheels for the platform, newest first."""
+    found = []
+    for version, platforms in _releases()[distribution].items():
+        if platform in platforms:
+            pythons, *floor = platforms[platform]
+            found.append(Wheel(distribution, version, Platform(platform), tuple(pythons.split()), *floor))
+    return tuple(_newest_first(found))
+
+
+def wheels_by_rule(rules: Iterable[DistributionRule], platform: str) -> list[Wheel]:
+    """The wheels that the rules name for the platform, newest first. Those of one release are in the rules' order."""
+    found = []
+    for rule in rules:
+        if isinstance(rule, dict):
+            rule = DistributionRule(**rule)
+        if rule.holds_on(platform):
+            published = wheels(rule.distribution, platform)
+            found += [wheel for wheel in published if matches(wheel.version, rule.tensorflow)]
+    return _newest_first(found)
+
+
+def _newest_first(found: list[Wheel]) -> list[Wheel]:
+    return sorted(found, key=lambda wheel: Version(wheel.version), reverse=True)
+
+
+Row = dict[str, Any]
+
+
+@cache
+def table(name: str, folder: Path = _TABLES) -> Row:
+    """A table as plain data, with its pairs as lists."""
+    data: Row = _with_pairs(parse_toml((folder / f"{name}.toml").read_text(encoding="utf-8")), folder == _TABLES)
+    if name == "libtensorflow":
+        data["conda-forge"] = data["conda_forge"]
+    return data
+
+
+def _with_pairs(data: Any, convert: bool) -> Any:
+    if convert and isinstance(data, list):
+        return [_with_pairs(item, True) for item in data]
+    if convert and isinstance(data, dict):
+        if list(data) in (["min", "max"], ["relative", "override"], ["cause", "fix"]):
+            return list(data.values())
+        return {key: _with_pairs(item, True) for key, item in data.items()}
+    return data
 
 
 def packages_of(*rows: Row) -> Packages:

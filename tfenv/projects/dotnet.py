@@ -35,7 +35,7 @@ def binding_of(path: str | os.PathLike[str]) -> str:
     if not found:
         raise _unclear(path, _why_none(references))
     choices = {f"{name}=={_pick(path, name, text)}" for name, versions in found.items() for text in versions}
-    if len({(binding.name, binding.row["versions"]) for binding in map(find_binding, choices)}) > 1:
+    if len({(binding.name, binding.row.versions) for binding in map(find_binding, choices)}) > 1:
         raise _unclear(path, f"It references {listing(sorted(choices))}, which need different runtimes.")
     return max(choices, key=lambda choice: numbers(choice.partition("==")[2]))
 

@@ -14,7 +14,7 @@ _XLA_TOOLS = ("bin/ptxas*", "nvvm/libdevice/libdevice.10.bc")
 
 
 def is_cuda_library(path: str) -> bool:
-    return os.path.basename(path).startswith(tuple(catalog.table("cuda")["wired"]))
+    return os.path.basename(path).startswith(catalog.cuda().wired)
 
 
 def missing_files(root: Path, recipe: Recipe, build: Build) -> list[str]:
