@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade tests run the last release
       - uses: actions/setup-python@v5
         with:
           python-version: "3.10"
@@ -21,7 +23,7 @@ jobs:
         run: sudo rm -rf /usr/local/lib/android /opt/ghc /usr/local/.ghcup /usr/share/swift
       - run: bash .ci/run
 
-  # The tests that stand in for hardware need Linux and skip here; a real deployment is made and proven instead.
+  # The tests that stand in for hardware need Linux and skip here; a real deployment is made and verified instead.
   other:
     strategy:
       fail-fast: false
@@ -37,7 +39,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
-      - run: scripts/test -m "not slow"
+      - run: scripts/test tests/unit
         env:
           PYTHON: python
       - run: python scripts/install deploy --cpu

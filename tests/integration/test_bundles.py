@@ -11,8 +11,6 @@ import pytest
 from tests.support.cli import REPOSITORY, V1, linked_copy, manifest_of, missing, need, rewrite, root_of, run, tfenv
 from tests.support.system import need_namespaces
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def bundle(oldest, tmp_path_factory):

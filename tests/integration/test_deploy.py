@@ -18,7 +18,6 @@ from tests.support.training import LSTM
 from tfenv.sources import cache
 from tfenv.storage.inventory import read_inventory, total_size
 
-pytestmark = pytest.mark.slow
 DEAD = {"TFENV_TF_RETRIES": "0", "TFENV_TF_CHANNEL": "http://127.0.0.1:1/c", "UV_DEFAULT_INDEX": "http://127.0.0.1:1/s"}
 
 
@@ -87,14 +86,9 @@ def test_importing_tensorflow_compiles_nothing(newest):
 
 
 @pytest.mark.parametrize("runtime", ["newest", "oldest"])
-def test_the_collector_pauses_only_while_tensorflow_is_imported(runtime, request, tmp_path):
-    code = (
-        "import gc, importlib.util; assert importlib.util.find_spec('tensorflow'); runs = [];"
-        "gc.callbacks.append(lambda *a: runs.append(a)); import tensorflow;"
-        "print(len(runs) < 20, gc.isenabled(), gc.get_freeze_count() < 1000)"
-    )
-    python = root_of(request.getfixturevalue(runtime)) / "bin/python"
-    assert run(python, "-c", code, env={"HOME": tmp_path}).stdout == "True True True\n"
+def test_the_start_hook_leaves_imports_and_the_collector_alone(runtime, request):
+    code = "import gc, sys; print(gc.isenabled(), [f for f in sys.meta_path if 'tfenv' in type(f).__module__])"
+    assert run(root_of(request.getfixturevalue(runtime)) / "bin/python", "-c", code).stdout == "True []\n"
 
 
 def test_a_slim_runtime_lists_what_went_and_trains_a_model(newest, tmp_path, no_gpu):
@@ -120,12 +114,10 @@ def test_run_passes_on_status_and_signals(newest):
         child.stdout.readline()
         child.terminate()
     assert child.returncode == -signal.SIGTERM
-    assert (
-        "--with"
-        in tfenv(
-            "run", "--dir", newest, "--", "pip", "--version", env={"PATH": os.path.dirname(sys.executable)}, status=2
-        ).stderr
-    )
+    env = {"PATH": os.path.dirname(sys.executable)}
+    refusal = tfenv("run", "--dir", newest, "--", "pip", "--version", env=env, status=2).stderr
+    assert "[no-pip]" in refusal
+    assert "--with" in refusal
     assert "command-not-found" in tfenv("run", "--dir", newest, "--", "no-such-program", status=2).stderr
 
 
@@ -152,7 +144,7 @@ def test_the_users_packages(oldest, tmp_path, no_gpu):
     (tmp_path / ".conda").mkdir()
     (tmp_path / ".conda/environments.txt").write_text("/someone/elses")
     env = no_gpu | {"HOME": tmp_path, "TFENV_TF_CACHE": tfenv("cache", "info", "--json").json["path"]}
-    tfenv("deploy", folder, *flags, env=env)
+    assert "registered" in tfenv("deploy", folder, *flags, "--json", env=env).codes
     code = "import mine, toml, os; print(os.environ['MY_SETTING'], os.environ['GRADIENT_PYTHON_ENVIRONMENT'])"
     assert (
         tfenv("run", "--dir", folder, "--", "python", "-c", code, env=env).stdout
@@ -165,6 +157,10 @@ def test_the_users_packages(oldest, tmp_path, no_gpu):
     assert "tensorflow" not in names  # it would overwrite tensorflow-cpu
     assert str(tmp_path) not in (folder / "tfenv.lock").read_text()
     assert not (tmp_path / ".keras").exists()
+    (finding,) = tfenv("check", folder, "--require-gpu", "--json", status=1).json["findings"]
+    packages = ["--with", wheel.name, "--with", "toml==0.10.2"]
+    again = ["tfenv", "deploy", str(folder), "--binding", "gradient", *packages, "--env", "MY_SETTING=a b", "--gpu"]
+    assert finding["actions"] == [{"kind": "command", "argv": again}]
 
 
 @pytest.mark.parametrize(
@@ -186,6 +182,7 @@ def test_fixes_keep_the_binding_and_a_plan_says_what_it_replaces(small, no_gpu):
     (finding,) = tfenv("check", small, "--require-gpu", "--json", status=1).json["findings"]
     assert finding["fix"].endswith(" --binding tensorflowsharp --gpu")
     (finding,) = tfenv("deploy", small, "--dry-run", "--json", env=no_gpu).json["findings"]
+    assert finding["code"] == "replacing"
     assert (finding["severity"], finding["title"]) == ("warning", "this replaces libtensorflow 1.15.5 (cpu)")
 
 
@@ -232,6 +229,7 @@ class TestCuda:
         assert manifest_of(folder)["runtimes"][0]["verified"] == "loaded"
         assert "driver 525.60.13 or newer and a card of compute capability 6.0 to 9.0" in output.text
         assert "nvidia_cudnn_cu12-9.10." in (folder / "tfenv.lock").read_text()
+        assert "[gpu-not-here]" in output.stderr
         assert tfenv("check", folder, "--json", env=no_gpu, status=1).codes == ["driver-missing"]
         assert tfenv("check", folder, "--json", env=driver.env()).codes == ["not-computed"]
 

@@ -7,8 +7,6 @@ import pytest
 from tests.support.cli import REPOSITORY, linked_copy, need, rewrite, root_of, run, tfenv
 from tests.support.dotnet import project, pythonnet_assembly
 
-pytestmark = pytest.mark.slow
-
 
 def example(name, tmp_path_factory, deployment):
     folder = tmp_path_factory.mktemp(name) / "my äpp"

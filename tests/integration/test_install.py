@@ -8,7 +8,6 @@ import pytest
 
 from tests.support.cli import REPOSITORY, manifest_of, need, run
 
-pytestmark = pytest.mark.slow
 DEPLOY = ["deploy", "--cpu", "--binding", "tensorflowsharp"]
 
 

@@ -15,7 +15,6 @@ from tests.support.cli import TFENV, linked_copy, manifest_of, rewrite, root_of,
 from tests.support.mirror import publish_wheel, serve
 from tests.support.system import need_namespaces
 
-pytestmark = pytest.mark.slow
 SMALL = ["--cpu", "--binding", "tensorflowsharp"]
 
 
@@ -61,7 +60,7 @@ def test_a_kill_at_each_phase(folder, oldest):
         ("Installing", 0.8, ["--rebuild"]),
         ("Compiling", 0.1, ["--rebuild"]),
         ("Recording", 0, ["--rebuild"]),
-        ("Verifying", 0.5, ["--env", f"UNIQUE={os.urandom(4).hex()}"]),
+        ("Verifying", 0.5, []),
         ("Switching", 0, []),
     ]:
         with start(*upgrade, *flags) as child:
@@ -132,7 +131,7 @@ def test_a_connection_that_keeps_dropping(folder, oldest, tmp_path):
     assert_tidy(folder)
 
 
-def test_deploys_take_turns_and_share_the_cache(small, tmp_path):
+def test_deploys_wait_for_each_other_and_share_the_cache(small, tmp_path):
     children = [start(tmp_path / name, *SMALL) for name in ("one", "one", "other")]
     outputs = [child.communicate()[0] for child in children]
     assert [child.returncode for child in children] == [0, 0, 0], outputs

@@ -5,7 +5,6 @@ import pytest
 from tests.support import system
 from tests.support.cli import need, root_of, run, tfenv
 
-pytestmark = pytest.mark.slow
 NEHALEM = ["qemu-x86_64", "-cpu", "Nehalem"]
 
 

@@ -157,7 +157,6 @@ def test_a_running_app_keeps_its_runtime(tmp_path, library, dotnet, probe):
     assert not (folder / "runtimes/cpu").exists()
 
 
-@pytest.mark.slow
 def test_gradient_gets_the_runtimes_paths(oldest, dotnet, probe):
     interpreter, home, dll, *rest = dotnet.app(probe, oldest).json["gradient"]
     assert (interpreter, dll) == (f"{home}/bin/python3.7", f"{home}/lib/libpython3.7m.so.1.0")

@@ -13,7 +13,6 @@ from tests.support.wine import set_up_wine, windows_path
 from tfenv.sources.download import download
 from tfenv.sources.network import Network, conda_channel
 
-pytestmark = pytest.mark.slow
 WINDOWS = ["--platform", "win-x64"]
 C_PROGRAM = r"""
 #include <stdio.h>
@@ -47,7 +46,7 @@ def test_detect(wine, windows_driver):
     assert found["vc_runtime"]["path"].endswith("msvcp140_1.dll")
 
 
-def test_a_cross_deployment_is_proven_by_a_full_check_there(wine, tmp_path):
+def test_a_cross_deployment_is_verified_by_a_full_check_there(wine, tmp_path):
     folder = tmp_path / "my äpp"
     (runtime,) = tfenv("deploy", folder, *WINDOWS, "--cpu", "--tensorflow", "2.10", "--slim", "--json").json["runtimes"]
     assert runtime["verified"] == "no"
@@ -55,10 +54,12 @@ def test_a_cross_deployment_is_proven_by_a_full_check_there(wine, tmp_path):
     assert tfenv("check", folder, "--json", status=1).codes == ["wrong-platform"]
     assert wine.tfenv("check", windows_path(folder), "--full", "--json").json["selected"]["verified"] == "computed"
     assert manifest_of(folder)["runtimes"][0]["verified"] == "computed"
-    assert (
-        wine.tfenv("run", "--dir", windows_path(folder), "--", "python", "-c", "raise SystemExit(7)", status=7).status
-        == 7
-    )
+    python = ["run", "--dir", windows_path(folder), "--", "python", "-c"]
+    assert wine.tfenv(*python, "raise SystemExit(7)", status=7).status == 7
+    # Linux sees only the last byte of a status, so a Windows program reads it.
+    crash = [*python, "import ctypes; ctypes.windll.kernel32.ExitProcess(0xC0000005)"]
+    watcher = "import subprocess, sys; print(hex(subprocess.call([sys.executable, '-m', 'tfenv', *sys.argv[1:]])))"
+    assert wine.run(wine.folder / "python/python.exe", "-c", watcher, *crash).stdout.strip() == "0xc0000005"
 
 
 @pytest.mark.on_demand

@@ -72,7 +72,9 @@ def together(*tasks: Callable[[], T], threads: int | None = None) -> list[T]:
             finished, _ = wait(futures, return_when=FIRST_EXCEPTION)
         finally:
             group.cancel()
-    for future in finished:
+    # Ctrl-C reaches the children too, and a task may see its child die of it first.
+    interrupted = [future for future in futures if isinstance(future.exception(), KeyboardInterrupt)]
+    for future in [*interrupted, *finished]:
         future.result()  # raises the cause, and not the cancellations that followed it
     return [future.result() for future in futures]
 

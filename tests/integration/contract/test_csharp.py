@@ -9,8 +9,6 @@ from tests.support.cli import REPOSITORY, linked_copy
 from tests.support.dotnet import project
 from tests.unit.contract.release import pinned
 
-pytestmark = pytest.mark.slow
-
 CSHARP = pinned("csharp")
 WHICH_PYTHON = '<ItemGroup><ProjectReference Include="../WhichPython/LostTech.WhichPython.csproj" /></ItemGroup>'
 

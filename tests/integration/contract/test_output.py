@@ -8,8 +8,6 @@ import pytest
 from tests.support.cli import linked_copy, tfenv
 from tests.unit.contract.release import broken_keys, broken_output, pinned
 
-pytestmark = pytest.mark.slow
-
 CASES = pinned("deployed-output")
 FILES = pinned("files")
 

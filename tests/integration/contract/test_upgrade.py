@@ -9,8 +9,6 @@ from tests.support.cli import REPOSITORY, TFENV, linked_copy, manifest_of, missi
 from tests.support.system import need_namespaces
 from tests.unit.contract.release import COMMIT
 
-pytestmark = pytest.mark.slow
-
 REQUEST = ["--binding", "tensorflowsharp"]
 
 

@@ -1,11 +1,7 @@
 """The documented variable whose effect shows only while the other sources of a lock answer."""
 
-import pytest
-
 from tests.support.cli import tfenv
 from tests.support.mirror import serve
-
-pytestmark = pytest.mark.slow
 
 
 def test_rocm_mirror(tmp_path):

@@ -1,4 +1,4 @@
-"""Seeded property tests: whatever a parser is given, it answers or raises TfenvError."""
+"""Reading files as people and the kernel write them."""
 
 import os
 import sys

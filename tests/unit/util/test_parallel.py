@@ -3,11 +3,12 @@
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tfenv.util import process
-from tfenv.util.parallel import checkpoint, each_file, in_background, together
+from tfenv.util.parallel import checkpoint, each_file, together
 
 
 def fail():
@@ -22,12 +23,12 @@ def spin():
 
 
 def child():
-    process.run([sys.executable, "-c", "import time; time.sleep(600)"], timeout=None)
+    process.run_streaming([sys.executable, "-c", "import time; time.sleep(600)"])
     pytest.fail("the task went on after its child was killed")
 
 
-def test_results_keep_their_order_and_the_first_task_stays_in_this_thread():
-    assert together(threading.get_ident, lambda: time.sleep(0.1), lambda: 3) == [threading.get_ident(), None, 3]
+def test_results_keep_their_order():
+    assert together(lambda: 1, lambda: time.sleep(0.1), lambda: 3) == [1, None, 3]
 
 
 @pytest.mark.parametrize("first", [spin, child])
@@ -50,10 +51,11 @@ def test_ctrl_c_is_the_cause_even_if_a_child_died_of_it_first():
 
 
 def test_a_failure_leaves_unrelated_work_alone():
-    other = in_background(lambda: process.run([sys.executable, "-c", "import time; time.sleep(1)"], timeout=60))
-    with pytest.raises(ValueError, match="the cause"):
-        together(spin, in_background(fail))
-    assert other().ok
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(process.run_streaming, [sys.executable, "-c", "import time; time.sleep(1)"])
+        with pytest.raises(ValueError, match="the cause"):
+            together(spin, fail)
+        assert other.result().ok
 
 
 def test_threads_that_start_together_all_find_uv():

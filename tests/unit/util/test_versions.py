@@ -1,4 +1,4 @@
-"""Seeded property tests: whatever a parser is given, it answers or raises TfenvError."""
+"""Dotted numbers."""
 
 from hypothesis import given
 from hypothesis import strategies as st
