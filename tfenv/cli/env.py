@@ -17,12 +17,11 @@ _ALIASES = {"sh": "bash", "zsh": "bash", "pwsh": "powershell", "github-actions":
     "--format",
     "form",
     type=click.Choice([*FORMATS, *_ALIASES], case_sensitive=False),
-    default="powershell" if os.name == "nt" else "bash",
     help="Default: bash, or powershell on Windows.",
 )
 @click.option("--require-gpu", is_flag=True, help="Fail rather than fall back to a CPU runtime.")
 @json_option
-def command(directory: str | None, form: str, require_gpu: bool, as_json: bool) -> None:
+def command(directory: str | None, form: str | None, require_gpu: bool, as_json: bool) -> None:
     """Print the variables that activate the runtime.
 
     \b
@@ -36,7 +35,12 @@ def command(directory: str | None, form: str, require_gpu: bool, as_json: bool) 
         print_json({"selected": runtime.summary(), "environment": changes}, warnings)
         return
     print_findings(warnings)
+    default = "bash"
+    encoding = "utf-8"
+    if os.name == "nt":
+        default = "powershell"
+        encoding = sys.stdout.encoding
+    form = form or default
     script = render(changes, _ALIASES.get(form, form))
-    encoding = sys.stdout.encoding if os.name == "nt" else "utf-8"
     # Bytes, so that a path reaches the shell exactly as the file system spells it.
     sys.stdout.buffer.write(script.encode(encoding, "surrogateescape"))
