@@ -143,6 +143,12 @@ def test_both_refuse_a_bad_manifest(text, code, tmp_path, dotnet, probe):
     assert answer["Fix"]
 
 
+def test_the_loader_refuses_a_second_runtime_and_the_wrong_kind(tmp_path, library, dotnet, probe):
+    first, second = (write_deployment(tmp_path / name, library, {"profile": "cpu"}) for name in ("a", "b"))
+    assert dotnet.app(probe, first, env={"PROBE_SECOND": second}).json["Code"] == "already-active"
+    assert dotnet.app(probe, first, "--as-python").json["Code"] == "wrong-kind"
+
+
 def test_a_running_app_keeps_its_runtime(tmp_path, library, dotnet, probe):
     folder = write_deployment(tmp_path / "tf", library, {"profile": "cpu"})
     (folder / OWNED).mkdir(parents=True)

@@ -14,8 +14,10 @@ try
 {
     var tf = Deployment.Activate(args[0], requireGpu);
     var environment = args.Skip(1).Where(name => name[0] != '-').ToDictionary(name => name, name => Marshal.PtrToStringUTF8(getenv(name)));
+    if (Environment.GetEnvironmentVariable("PROBE_SECOND") is string second)
+        Deployment.Activate(second);
     object gradient = null;
-    if (tf.Kind == "python")
+    if (tf.Kind == "python" || args.Contains("--as-python"))
     {
         var python = tf.ToPythonEnvironment();
         gradient = new[] { python.InterpreterPath.FullName, python.Home.FullName, python.DynamicLibraryPath.FullName,

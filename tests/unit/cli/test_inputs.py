@@ -116,6 +116,9 @@ def test_values_stay_text_in_other_formats():
     assert render({"A": "it's \u2019 $x"}, "powershell") == "$env:A = 'it''s \u2019\u2019 $x'\n"
     assert render({"A": 'a&b "%c%"'}, "cmd") == 'set A=a^&b ^"%%c%%^"\n'
     assert render({"A": "x\nTFENV_END\nB=1"}, "github") == "A<<TFENV_END_\nx\nTFENV_END\nB=1\nTFENV_END_\n"
+    with pytest.raises(api.TfenvError) as refusal:
+        render({"A": "x\ny"}, "cmd")
+    assert refusal.value.finding.code == "bad-format"
 
 
 @pytest.mark.parametrize("verb", VERBS)

@@ -1,0 +1,61 @@
+"""Deploys that are refused, or that can only get so far. None needs TensorFlow."""
+
+import json
+import sys
+
+import pytest
+
+import tfenv as api
+from tests.support.cli import V1, tfenv
+from tests.support.mirror import make_tar, serve
+from tfenv.deployer import update
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="deploys for Linux, and for Windows from Linux")
+
+
+def test_a_path_with_a_colon(tmp_path):
+    assert tfenv("deploy", tmp_path / "a:b", "--cpu", "--json", status=2).codes == ["bad-folder"]
+
+
+def test_a_file_in_place_of_the_folder(tmp_path):
+    (tmp_path / "file").touch()
+    assert tfenv("deploy", tmp_path / "file", "--json", status=2).codes == ["folder-not-ours"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "sample", "changes", "code"),
+    [
+        ("--lock", "tfenv.lock", {"runtimes": []}, "lock-damaged"),
+        ("--lock", "tfenv.lock", {"request": {"build": {"packages": "pandas"}}}, "lock-damaged"),
+        ("--lock", "tfenv.lock", {"schema": 2}, "lock-too-new"),
+        ("--target", "target.json", {"schema": 2}, "target-too-new"),
+    ],
+)
+def test_a_file_that_cannot_be_used(flag, sample, changes, code, tmp_path):
+    (tmp_path / sample).write_text(json.dumps(json.loads((V1 / sample).read_text()) | changes))
+    assert tfenv("deploy", flag, sample, "--json", cwd=tmp_path, status=2).codes == [code]
+
+
+def test_an_archive_without_the_library(tmp_path):
+    make_tar(tmp_path / "site/libtensorflow/libtensorflow-cpu-linux-x86_64-2.15.0.tar.gz", {"lib/other.so": b""})
+    flags = ["--cpu", "--source", "archive", "--tensorflow", "2.15.0", "--json"]
+    with serve(tmp_path / "site") as site:
+        env = {"TFENV_TF_CACHE": tmp_path / "cache", "TFENV_TF_ARCHIVE_MIRROR": site.url}
+        assert tfenv("deploy", *flags, cwd=tmp_path, env=env, status=4).codes == ["library-not-in-package"]
+
+
+def test_a_runtime_for_another_platform_is_not_called_verified(tmp_path):
+    result = api.unpack(V1 / "bundle.tar.zst", tmp_path / "tf")
+    assert [finding.code for finding in result.findings] == ["not-verified"]
+    assert result.runtimes[0].verified is api.Verified.NO
+
+
+def test_a_failed_cleanup_does_not_fail_the_deploy(tmp_path, monkeypatch):
+    def remove_unused(folder, manifest):
+        if manifest:
+            raise PermissionError("an old runtime")
+        return []
+
+    monkeypatch.setattr(update, "remove_unused", remove_unused)
+    result = api.unpack(V1 / "bundle.tar.zst", tmp_path / "tf")
+    assert (result.changed, result.findings[-1].code) == (True, "cleanup-failed")
