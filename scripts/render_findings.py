@@ -1,4 +1,4 @@
-"""Writes docs/findings.md from doctor's rules. With a file's name, draws the report on standard input instead.
+"""Writes docs/findings.md from the registry. With a file's name, draws the report on standard input instead.
 
 python scripts/render_findings.py
 tfenv doctor .venv | python scripts/render_findings.py docs/images/doctor.svg
@@ -6,84 +6,114 @@ tfenv doctor .venv | python scripts/render_findings.py docs/images/doctor.svg
 
 import re
 import sys
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-import tfenv.diagnosis
-from tfenv.diagnosis.logs import rulebook
-from tfenv.profiles import catalog
+from rich.console import Console
+from rich.text import Text
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
-SECTIONS = {
+from tfenv.diagnosis.logs import rulebook
+from tfenv.util.toml import read_table
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+REGISTRY = REPOSITORY / "tfenv" / "codes.toml"
+PAGE = REPOSITORY / "docs" / "findings.md"
+HEADINGS = {
+    "input": "Commands and their input",
+    "request": "The request",
+    "resolve": "Choosing a build",
+    "download": "Packages and downloads",
+    "deploy": "Deploying",
+    "deployment": "Using and checking a deployment",
     "machine": "The machine",
     "python": "Python environments",
     "libraries": "Native libraries and cards",
     "dotnet": ".NET projects",
-    "deployment": "Deployments",
-    "run": "The trial run",
-    "input": "Input",
-}
-BOOKS = {
-    "libraries": "Logs: libraries",
-    "nvidia": "Logs: NVIDIA",
-    "other_gpus": "Logs: ROCm, DirectML and Metal",
-    "python": "Logs: pip and Python",
-    "dotnet": "Logs: .NET",
-    "noise": "Logs: harmless messages",
+    "run": "Running TensorFlow",
+    "log-libraries": "Logs: libraries",
+    "log-nvidia": "Logs: NVIDIA",
+    "log-other-gpus": "Logs: ROCm, DirectML and Metal",
+    "log-python": "Logs: pip and Python",
+    "log-dotnet": "Logs: .NET",
+    "log-noise": "Logs: harmless messages",
 }
 INTRODUCTION = """\
 # Finding codes
 
-Every code that [`tfenv doctor`](doctor.md) can report. A report fills in the versions, paths and commands for the
-machine at hand. `scripts/render_findings.py` writes this page from the rules; edit those.
+Every code that tfenv, its [doctor](doctor.md) or the C# loader can report. A report fills in the versions, paths and
+commands for the machine at hand. Where `tfenv doctor --log` recognises the fault, the last column shows one message
+that it knows.
+
+`scripts/render_findings.py` writes this page from `tfenv/codes.toml`; edit that.
 """
+REPORT_STYLES = {
+    r"\[x\]|error:": "bold red",
+    r"\[!\]|warning:": "bold yellow",
+    r"\[ok\]": "green",
+    r"  \|.*": "dim",
+}
 
 
-def cell(text: str) -> str:
-    text = re.sub(r"\{(\w+)\}", lambda match: match[1].upper(), text.strip().replace("{pip}", "pip install"))
-    lines = (line.partition(":  ") for line in text.splitlines())
-    escaped = ((re.sub(r"([<*_])", r"\\\1", words), command) for words, _, command in lines)
-    return "<br>".join(f"{words}: `{command}`" if command else words for words, command in escaped).replace("|", "\\|")
+@dataclass(frozen=True)
+class Entry:
+    meaning: str
+    cure: str
+    retired: bool = False
 
 
-def log_rows(book: rulebook.Book) -> Iterator[str]:
-    for rule in book.rules:
-        message = re.sub(r"\{(\w+)\}", lambda match: match[1].upper(), rule.match[0]).replace("|", "\\|")
-        shown = set()
-        for case in (rulebook.Case(when=()), *rule.cases):
-            if (code := case.code or rule.code) not in shown:
-                shown.add(code)
-                meaning = cell(f"{case.title or rule.title}. {case.cause or rule.cause}")
-                severity = case.severity or rule.severity
-                yield f"| `{code}` ({severity}) | `{message}` | {meaning} | {cell(case.fix or rule.fix)} |"
+def registry() -> dict[str, dict[str, Entry]]:
+    """The entries, by section and code."""
+    return read_table(dict[str, dict[str, Entry]], REGISTRY)
+
+
+def sample_messages() -> dict[str, str]:
+    """For each code of the log rules, the first pattern of its own rule, or else of the rule that has it as a case."""
+    patterns: dict[str, str] = {}
+    for rule in rulebook.rules():
+        patterns.setdefault(rule.code, rule.match[0])
+    for rule in rulebook.rules():
+        for case in rule.cases:
+            if case.code:
+                patterns.setdefault(case.code, rule.match[0])
+    return {code: as_message(pattern) for code, pattern in patterns.items()}
+
+
+def as_message(pattern: str) -> str:
+    message = re.sub(r"\{(\w+)\}", lambda match: match[1].upper(), pattern)
+    return re.sub(r" ?\* ?", " ... ", message).strip()
+
+
+def row(cells: list[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def table(entries: dict[str, Entry], samples: dict[str, str]) -> list[str]:
+    columns = ["Code", "Meaning", "Cure"]
+    if entries.keys() & samples.keys():
+        columns.append("In a log")
+    lines = [row(columns), "|" + "---|" * len(columns)]
+    for code, entry in entries.items():
+        cells = {"Code": f"`{code}`", "Meaning": entry.meaning, "Cure": entry.cure}
+        if entry.retired:
+            cells["Meaning"] = f"No longer reported. {entry.meaning}"
+        if code in samples:
+            cells["In a log"] = f"`{samples[code]}`"
+        lines.append(row([cells.get(column, "") for column in columns]))
+    return lines
 
 
 def page() -> str:
+    samples = sample_messages()
     lines = [INTRODUCTION]
-    for section, codes in catalog.table("codes", Path(tfenv.__file__).parent).items():
-        lines += [f"## {SECTIONS[section]}", "", "| Code | Meaning | Cure |", "|---|---|---|"]
-        lines += [*(f"| `{code}` | {meaning} | {cure} |" for code, (meaning, cure) in codes.items()), ""]
-    for name, book in rulebook.books().items():
-        if book.rules:
-            title = BOOKS.get(name, f"Logs: {name}")
-            lines += [
-                f"## {title}",
-                "",
-                "| Code | A message | Meaning | Cure |",
-                "|---|---|---|---|",
-                *log_rows(book),
-                "",
-            ]
+    for section, entries in registry().items():
+        lines += [f"## {HEADINGS[section]}", "", *table(entries, samples), ""]
     return "\n".join(lines)
 
 
 def picture(report: str) -> str:
-    from rich.console import Console
-    from rich.text import Text
-
+    """The report in colour, as SVG."""
     text = Text(report.rstrip())
-    styles = {r"\[x\]|error:": "bold red", r"\[!\]|warning:": "bold yellow", r"\[ok\]": "green", r"  \|.*": "dim"}
-    for pattern, style in styles.items():
+    for pattern, style in REPORT_STYLES.items():
         text.highlight_regex(rf"(?m)^(?:{pattern})", style)
     console = Console(record=True, width=118)
     console.print(text)
@@ -92,7 +122,7 @@ def picture(report: str) -> str:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if len(sys.argv) > 1:
         Path(sys.argv[1]).write_text(picture(sys.stdin.read()), encoding="utf-8")
     else:
         PAGE.write_text(page(), encoding="utf-8")

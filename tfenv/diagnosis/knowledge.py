@@ -1,19 +1,111 @@
-"""Questions that log rules and install rules both put to the catalog."""
+"""The types of facts.toml, and the questions that log rules and install rules both put to it and to the catalog."""
 
-import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from tfenv.profiles import catalog, cuda
-from tfenv.profiles.catalog import Row
+from tfenv.host.platforms import Platform
+from tfenv.profiles import catalog
+from tfenv.profiles.tables.cuda import CudaBuild
+from tfenv.util.toml import read_table
 from tfenv.util.versions import minor, numbers
 
 
-def facts(section: str) -> Row:
-    found: Row = catalog.table("facts", Path(__file__).parent)[section]
+@dataclass(frozen=True, kw_only=True)
+class SensitivePackage:
+    code: str
+    title: str
+    needed: bool = False  # the import fails without it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """What happens when a constraint is broken."""
+
+    text: str
+    fatal: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class XlaFacts:
+    needed_from: str
+    wheel_from: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CudnnDrop:
+    since: str  # a version of cuDNN
+    below: str  # a compute capability
+
+
+@dataclass(frozen=True, kw_only=True)
+class CudaFacts:
+    cudnn_drops: CudnnDrop
+    clashing_wheels: tuple[str, ...]
+    libraries: tuple[str, ...]
+    driver: tuple[str, ...]
+    optional: tuple[str, ...]
+    rocm: tuple[str, ...]
+    vc_runtime: tuple[str, ...]
+    older: dict[str, str]  # TensorFlow's releases in words, by CUDA's version
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntryPoint:
+    """Calls of the C API that only some releases export."""
+
+    names: tuple[str, ...]
+    tensorflow: str  # a specifier of those releases
+    text: str
+    redist: str  # a version of SciSharp's redist that has the calls
+    deploy: str  # a release to deploy that has them
+    source: str = ""  # the --source, where only one has them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Redist:
+    """A NuGet package that holds a native library."""
+
+    device: str
+    systems: tuple[Platform, ...]
+    own_numbers: bool = False  # its version is not TensorFlow's
+    binding: bool = False  # it holds the binding too
+
+
+@dataclass(frozen=True, kw_only=True)
+class DotnetFacts:
+    unused_imports: tuple[str, ...]
+    redists: dict[str, Redist]
+    assemblies: dict[str, str]  # the binding's package, by file name in lower case
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    packages: dict[str, SensitivePackage]
+    effects: dict[str, Effect]  # by constraint
+    xla: XlaFacts
+    cuda: CudaFacts
+    entry_points: tuple[EntryPoint, ...]
+    dotnet: DotnetFacts
+    metal: dict[str, str]  # a specifier of TensorFlow's releases, by the plugin's version
+
+
+@cache
+def facts() -> Facts:
+    return read_table(Facts, Path(__file__).with_name("facts.toml"))
+
+
+def old_facts(section: str) -> catalog.Row:
+    found: catalog.Row = catalog.table("facts", Path(__file__).parent)[section]
+    return found
+
+
+def old_cuda_build(release: str) -> catalog.Row:
+    found: catalog.Row = catalog.rows_for(catalog.table("cuda")["builds"], release)[0]
     return found
 
 
@@ -25,64 +117,85 @@ def release_of(text: str) -> str | None:
         return None
 
 
-def span(versions: list[str]) -> str:
+def span(versions: Iterable[str]) -> str:
     """Minor releases as "2.5 to 2.11"."""
     ordered = sorted({minor(version) for version in versions}, key=numbers)
-    return f"{ordered[0]} to {ordered[-1]}" if ordered[1:] else "".join(ordered)
+    if len(ordered) < 2:
+        return "".join(ordered)
+    return f"{ordered[0]} to {ordered[-1]}"
 
 
 def releases(specifier: str = "") -> list[str]:
-    return [version for version in catalog.table("releases")["tensorflow"] if catalog.matches(version, specifier)]
+    """The catalog's releases that the specifier allows, oldest first."""
+    return [version for version in catalog.releases() if catalog.matches(version, specifier)]
 
 
-def cuda_build(release: str) -> Row:
+def cuda_build(release: str) -> CudaBuild:
     """The catalog's row for the official CUDA build of a release."""
-    return catalog.rows_for(catalog.table("cuda")["builds"], release)[0]
+    return catalog.rows_for(catalog.cuda().builds, release)[0]
 
 
-def builds_wanting(libraries: list[str]) -> list[Row]:
-    """The official builds that open every one of these files, leaving out those that no build opens."""
-    builds = catalog.table("cuda")["builds"]
-    opened = [{name.lower() for windows in (True, False) for name in cuda.libraries(b, windows)} for b in builds]
-    wanted = {name.lower() for name in libraries} & set().union(*opened)
-    return [build for build, names in zip(builds, opened, strict=True) if wanted and wanted <= names]
+def builds_wanting(libraries: Iterable[str]) -> list[CudaBuild]:
+    """The official builds that open every one of these files. A file that no build opens is ignored."""
+    builds = catalog.cuda().builds
+    known = {name for build in builds for name in _opened_by(build)}
+    wanted = {name.lower() for name in libraries} & known
+    if not wanted:
+        return []
+    return [build for build in builds if wanted <= _opened_by(build)]
+
+
+def _opened_by(build: CudaBuild) -> set[str]:
+    names = build.libraries(windows=True) + build.libraries(windows=False)
+    return {name.lower() for name in names}
 
 
 def library_family(name: str) -> str | None:
     """The key of the list in facts.toml that holds this library."""
-    stem = re.sub(r"^lib", "", name.lower())
-    if stem.partition(".")[0] in facts("cuda")["driver"]:
+    cuda = facts().cuda
+    stem = name.lower().removeprefix("lib")
+    if stem.partition(".")[0] in cuda.driver:
         return "driver"
-    families = ("libraries", "optional", "rocm", "vc_runtime")
-    return next((family for family in families if stem.startswith(tuple(facts("cuda")[family]))), None)
+    families = {
+        "libraries": cuda.libraries,
+        "optional": cuda.optional,
+        "rocm": cuda.rocm,
+        "vc_runtime": cuda.vc_runtime,
+    }
+    for family, prefixes in families.items():
+        if stem.startswith(prefixes):
+            return family
+    return None
 
 
-def entry_point(symbol: str) -> Row | None:
-    rows = catalog.table("facts", Path(__file__).parent)["entry_points"]
-    return next((row for row in rows if symbol in row["names"]), None)
+def entry_point(symbol: str) -> EntryPoint | None:
+    for row in facts().entry_points:
+        if symbol in row.names:
+            return row
+    return None
 
 
 def is_unused_import(symbol: str) -> bool:
-    return any(fnmatchcase(symbol, pattern) for pattern in facts("dotnet")["unused_imports"])
+    return any(fnmatchcase(symbol, pattern) for pattern in facts().dotnet.unused_imports)
 
 
 @cache
 def cpu_wheels(platform: str) -> tuple[catalog.Wheel, ...]:
-    """Newest first."""
-    return tuple(catalog.wheels_by_rule(catalog.table("cpu")["distributions"], platform))
+    """The wheels that pip would take on this platform, newest first."""
+    return tuple(catalog.wheels_by_rule(catalog.cpu().distributions, platform))
 
 
 def releases_for_python(python: str, platform: str) -> list[str]:
     """The releases that pip can install on this Python without a compiler, newest first."""
-    unusable = [row for row in catalog.table("pins")["python"]["unusable"] if row["python"] == python]
-    return [
-        wheel.version
-        for wheel in cpu_wheels(platform)
-        if python in wheel.pythons and not catalog.rows_for(unusable, wheel.version)
-    ]
+    unusable = [row for row in catalog.pins().python.unusable if row.python == python]
+    published = [wheel.version for wheel in cpu_wheels(platform) if python in wheel.pythons]
+    return [version for version in published if not catalog.rows_for(unusable, version)]
 
 
 def pythons_for(release: str, platform: str) -> list[str]:
-    known = catalog.table("pins")["python"]["preferred"]
-    fitting = (p for p in known if any(minor(found) == minor(release) for found in releases_for_python(p, platform)))
+    """The Pythons on which pip can install this minor release, oldest first."""
+    fitting = []
+    for python in catalog.pins().python.preferred:
+        if minor(release) in map(minor, releases_for_python(python, platform)):
+            fitting.append(python)
     return sorted(fitting, key=numbers)

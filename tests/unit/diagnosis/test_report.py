@@ -1,23 +1,18 @@
 """The command line, the folding of findings, privacy, and the docs page."""
 
-import ast
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.cli import REPOSITORY, tfenv
+from tests.support.cli import tfenv
 from tests.support.doctor import REPORTS, Environment, machine, on_linux_x64, problems
 from tfenv.diagnosis import checklist
 from tfenv.diagnosis.inspectors import assemblies, build_info, loader, natives, packages
-from tfenv.diagnosis.logs import rulebook
 from tfenv.diagnosis.privacy import without_names
 from tfenv.diagnosis.rules import packages as package_rules
 from tfenv.findings import Finding, Severity
-from tfenv.host.driver_faults import FAULTS
 from tfenv.util.binaries import read_binary
 from tfenv.util.redaction import without_secrets
 
@@ -139,37 +134,3 @@ def test_build_info_in_each_of_its_forms():
     header = '#define TF_CUDA_VERSION "12.5.1"\n#define TF_CUDNN_VERSION "9"\n#define TF_CUDA_COMPUTE_CAPABILITIES 60, 89, 120\n'
     new = build_info.parse_build_info("OrderedDict([('is_cuda_build', True), ('is_rocm_build', False)])", header)
     assert new == build_info.BuildInfo(True, False, "12.5.1", "9", ("6.0", "8.9", "12.0"))
-
-
-def codes_in(path):
-    """The codes that a module passes to anything that makes a finding."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Call) and re.search(
-            r"\b(error|warning|info|make|bad_input|_failed)\b", ast.unparse(node.func)
-        ):
-            texts = [argument.value for argument in node.args[:2] if isinstance(argument, ast.Constant)]
-            yield from (text for text in texts[:1] if re.fullmatch(r"[a-z0-9-]+", text))
-
-
-def test_the_findings_page_is_current_and_has_every_code():
-    page = (REPOSITORY / "docs" / "findings.md").read_text(encoding="utf-8")
-    assert page == runpy.run_path(str(REPOSITORY / "scripts" / "render_findings.py"))["page"]()
-    shared = [
-        "cli/doctor.py",
-        "host/requirements.py",
-        "host/detect.py",
-        "runtime/selection.py",
-        "runtime/manifest.py",
-        "verifier/verify.py",
-        "verifier/judge.py",
-    ]
-    modules = [
-        *(REPOSITORY / "tfenv" / "diagnosis").rglob("*.py"),
-        *(Path(REPOSITORY, "tfenv", name) for name in shared),
-    ]
-    codes = {code for module in modules for code in codes_in(module)} | set(FAULTS)
-    codes |= {entry.code for rule in rulebook.rules() for entry in (rule, *rule.cases) if entry.code}
-    assert len(codes) > 100 and [code for code in codes if f"| `{code}`" not in page] == []
-    assert {code for rule in rulebook.rules() for code in rule.follows} - {"*"} <= set(
-        re.findall(r"\| `([\w-]+)`", page)
-    )

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tfenv.diagnosis.inspectors.assemblies import Assembly, read_assembly
-from tfenv.diagnosis.knowledge import facts
+from tfenv.diagnosis.knowledge import old_facts as facts
 from tfenv.dotnet.bindings import Binding, binding_table, find_binding
 from tfenv.errors import TfenvError
 from tfenv.projects.dotnet import PROJECT_ENDINGS, References, binding_of, read_references

@@ -1,11 +1,14 @@
-"""What follows from the values in a line. A rule names one of these under `conclude`."""
+"""Works out what the values in a line mean. A rule names one of these functions under `conclude`."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from tfenv.diagnosis import knowledge
-from tfenv.diagnosis.logs.patterns import Hit
+from tfenv.diagnosis.logs.library_names import cuda_needs, family_of, is_dll
+from tfenv.diagnosis.logs.scanner import Hit
+from tfenv.host.platforms import LINUX_X64
 from tfenv.profiles import catalog
 from tfenv.util.versions import minor, numbers, older
 from tfenv.util.wording import listing
@@ -17,146 +20,158 @@ class Context:
 
     tags: frozenset[str] = frozenset()
     values: dict[str, str] = field(default_factory=dict)
-    pip: str = "python -m pip install"
+    pip: tuple[str, ...] = ("python", "-m", "pip", "install")
+    windows: bool = os.name == "nt"  # commands are quoted for PowerShell
 
 
 @dataclass(frozen=True)
 class Conclusion:
+    """Becomes one finding. The values fill the rule's placeholders, and the tags choose among its cases."""
+
     hits: list[Hit]
     values: dict[str, str] = field(default_factory=dict)
     tags: frozenset[str] = frozenset()
 
 
-def _tags(**tags: object) -> frozenset[str]:
-    return frozenset(tag.replace("_", "-") for tag, holds in tags.items() if holds)
-
-
-def _values(hits: list[Hit]) -> dict[str, str]:
-    return {name: value for hit in reversed(hits) for name, value in hit.values.items()}
-
-
 def plain(hits: list[Hit], context: Context) -> Iterator[Conclusion]:
-    """Each value is also a tag, so that a case can ask for it."""
-    values = _values(hits)
-    yield Conclusion(hits, values, frozenset([*values, *(f"{name}={text.lower()}" for name, text in values.items())]))
+    """One conclusion for all hits. Each value is also a tag, so that a case can ask for it."""
+    values = _first_values(hits)
+    tags = {f"{name}={text.lower()}" for name, text in values.items()}
+    yield Conclusion(hits, values, frozenset(tags | values.keys()))
 
 
 def each(hits: list[Hit], context: Context) -> Iterator[Conclusion]:
+    """One conclusion for each hit."""
     for hit in hits:
         yield from plain([hit], context)
 
 
 def libraries(hits: list[Hit], context: Context) -> Iterator[Conclusion]:
-    """One conclusion for each family of libraries. A CUDA library's name gives the releases that want it."""
+    """One conclusion for each family of libraries."""
     families: dict[str, list[Hit]] = {}
     for hit in hits:
-        name = hit.values["library"]
-        own = re.match(r"(lib)*(tensorflow_framework|tensorflow(?=\.)|python|zlibwapi)", name.lower())
-        families.setdefault(knowledge.library_family(name) or (own[2] if own else "other"), []).append(hit)
+        families.setdefault(family_of(hit.values["library"]), []).append(hit)
     for family, group in families.items():
-        names = list(dict.fromkeys(hit.values["library"] for hit in group))
-        windows = names[0].lower().endswith(".dll")
-        values, tags = {"library": listing(names)}, {f"family={family}", "dll" if windows else "so"}
-        if family == "libraries":
-            more, tag = _cuda_for(names, windows)
-            values, tags = values | more, tags | {tag}
-            if all("cudart" in name for name in names):
-                tags.add("only-cudart")
-        yield Conclusion(group, values, frozenset(tags))
+        yield _missing_family(family, group)
 
 
-def _cuda_for(names: list[str], windows: bool) -> tuple[dict[str, str], str]:
-    builds = knowledge.builds_wanting(names)
-    if not builds:
-        for version, releases in knowledge.facts("cuda")["older"].items():
-            if any(name.endswith((f".so.{version}", f"64_{version.replace('.', '')}.dll")) for name in names):
-                return {"cuda": version, "releases": releases, "needs": f"TensorFlow {releases}: CUDA {version}"}, "old"
-        return {"needs": ""}, "unknown-build"
-    wanted: dict[tuple[str, str], list[str]] = {}
-    for build in builds:
-        wanted.setdefault((build["cuda"], build["cudnn"][0]), []).extend(knowledge.releases(build["tensorflow"]))
-    if windows:
-        wanted = {key: [v for v in versions if older(v, "2.11")] for key, versions in wanted.items()}
-    cudnn = {build["cuda"]: build["cudnn"] for build in reversed(builds)}
-    needs = [
-        f"TensorFlow {knowledge.span(versions)} needs CUDA {cuda} with cuDNN {cudnn[cuda]}"
-        for (cuda, _), versions in wanted.items()
-    ]
-    # The commands are for one of them: CUDA 11 before 10, then the one that most releases use.
-    best = max(builds, key=lambda build: (not older(build["cuda"], "11"), len(knowledge.releases(build["tensorflow"]))))
-    newest = max((v for v in knowledge.releases(best["tensorflow"]) if not windows or older(v, "2.11")), key=numbers)
-    values = {"needs": "; ".join(needs), "cuda": best["cuda"], "cudnn": best["cudnn"], "release": minor(newest)}
-    return values, "toolkit" if older(best["cuda"], "12") else "wheels"
+def _missing_family(family: str, hits: list[Hit]) -> Conclusion:
+    names = list(dict.fromkeys(hit.values["library"] for hit in hits))
+    values = {"library": listing(names)}
+    tags = _tags(dll=is_dll(names[0])) | {f"family={family}"}
+    if family == "libraries":
+        needs = cuda_needs(names)
+        values |= needs.values
+        tags |= {needs.tag}
+        tags |= _tags(only_cudart=all("cudart" in name for name in names))
+    return Conclusion(hits, values, tags)
 
 
 def cudnn(hits: list[Hit], context: Context) -> Iterator[Conclusion]:
-    values = {name: _cudnn_version(text) for name, text in _values(hits).items()}
-    major, second = (*numbers(values["wanted"]), 0, 0)[:2]
-    cuda = "12" if (major, second) >= (8, 9) else "11"
-    values |= {"requirement": f"nvidia-cudnn-cu{cuda}>={major}.{second},<{major + 1}", "major": str(major)}
-    yield Conclusion(hits, values | {"floor": f"{major}.{second}"}, _tags(before_wheels=(major, second) < (8, 5)))
+    """The range of cuDNN that the build takes, and the wheel that has it."""
+    values = {name: _dotted_cudnn(text) for name, text in _first_values(hits).items()}
+    major, second, *_ = (*numbers(values["wanted"]), 0, 0)
+    floor = f"{major}.{second}"
+    package = "nvidia-cudnn-cu12"
+    if older(floor, "8.9"):
+        package = "nvidia-cudnn-cu11"
+    values |= {"requirement": f"{package}>={floor},<{major + 1}", "major": str(major), "floor": floor}
+    yield Conclusion(hits, values, _tags(before_wheels=older(floor, "8.5")))
 
 
-def _cudnn_version(text: str) -> str:
+def _dotted_cudnn(text: str) -> str:
     """Old releases print 7.1.2 as 7102."""
-    return text if "." in text or len(text) < 4 else f"{int(text) // 1000}.{int(text) % 1000 // 100}.{int(text) % 100}"
+    if "." in text or len(text) < 4:
+        return text
+    major, rest = divmod(int(text), 1000)
+    second, patch = divmod(rest, 100)
+    return f"{major}.{second}.{patch}"
 
 
 def entry_points(hits: list[Hit], context: Context) -> Iterator[Conclusion]:
+    """For each missing call, the releases that have it."""
     for hit in hits:
-        symbol, library = hit.values["symbol"], hit.values.get("name", "tensorflow")
-        row = knowledge.entry_point(symbol)
-        ours = "tensorflow" in library.lower() and ("name" in hit.values or symbol.startswith("TF"))
-        values = {key: row[key] for key in ("text", "redist", "deploy")} if row else {}
-        tags = _tags(known=row, unused=knowledge.is_unused_import(symbol), foreign=not ours)
-        yield Conclusion([hit], values | {"symbol": symbol}, tags)
+        symbol = hit.values["symbol"]
+        values = {"symbol": symbol}
+        tags = _tags(unused=knowledge.is_unused_import(symbol), foreign=not _is_tensorflow_call(hit))
+        if row := knowledge.entry_point(symbol):
+            values |= {"text": row.text, "redist": row.redist, "deploy": row.deploy, "source": row.source}
+            tags |= _tags(known=True, one_source=bool(row.source))
+        yield Conclusion([hit], values, tags)
+
+
+def _is_tensorflow_call(hit: Hit) -> bool:
+    if library := hit.values.get("name"):
+        return "tensorflow" in library.lower()
+    return hit.values["symbol"].startswith("TF")
 
 
 def capability(hits: list[Hit], context: Context) -> Iterator[Conclusion]:
     """The releases that have code for the card, where the log names it."""
-    card = _values(hits).get("version") or context.values.get("version")
+    card = _first_values(hits).get("version") or context.values.get("version")
     if not card:
         yield Conclusion(hits)
         return
-    fitting = [
-        version
-        for build in catalog.table("cuda")["builds"]
-        for low, high in [*build["cards"], *([build["jit"]["cards"]] if "jit" in build else [])]
-        if not older(card, low) and not older(high, card)
-        for version in knowledge.releases(build["tensorflow"])
-    ]
-    tags = _tags(card=True, served=fitting, blackwell=not older(card, "10"))
-    yield Conclusion(hits, {"card": card, "releases": knowledge.span(fitting)}, tags)
+    fitting = []
+    for build in catalog.cuda().builds:
+        ranges = list(build.cards)
+        if build.jit:
+            ranges.append(build.jit.cards)
+        if any(cards.holds(card) for cards in ranges):
+            fitting += knowledge.releases(build.tensorflow)
+    values = {"card": card, "releases": knowledge.span(fitting)}
+    yield Conclusion(hits, values, _tags(card=True, served=bool(fitting)))
 
 
 def gfx(hits: list[Hit], context: Context) -> Iterator[Conclusion]:
-    values = _values(hits)
-    card = values["gfx"].lower()
-    entries = re.split(r"[ ,.]+", values.get("list", "").lower())
-    fused = next((entry for entry in entries if entry.count("gfx") > 1 and card in entry), None)
-    relative, override = catalog.table("rocm")["near_misses"].get(card, ("", ""))
-    values = {"gfx": card, "fused": fused or "", "relative": relative, "override": override}
-    yield Conclusion(hits, values, _tags(fused=fused, near_miss=relative))
+    """Why a build rejects an AMD card: a typo in its list of cards, or code for a close relative only."""
+    found = _first_values(hits)
+    card = found["gfx"].lower()
+    values = {"gfx": card}
+    for entry in re.split(r"[ ,.]+", found.get("list", "").lower()):
+        if entry.count("gfx") > 1 and card in entry:
+            values["fused"] = entry
+            break
+    if near_miss := catalog.rocm().near_misses.get(card):
+        values |= {"relative": near_miss.relative, "override": near_miss.override}
+    yield Conclusion(hits, values, _tags(fused="fused" in values, near_miss=near_miss is not None))
 
 
 def wheel(hits: list[Hit], context: Context) -> Iterator[Conclusion]:
     """Which Pythons have a wheel of the release that pip was asked for."""
-    values = _values(hits)
-    name, asked = values.get("name", "tensorflow").lower(), values.get("version")
-    python = re.sub(r"^(\d)\.?", r"\1.", context.values.get("python", ""))
-    known = bool(asked and knowledge.pythons_for(asked, "linux-x64"))
-    release = minor(asked if asked and known else catalog.newest_release())
-    pythons = knowledge.pythons_for(release, "linux-x64")
+    found = _first_values(hits)
+    name = found.get("name", "tensorflow").lower()
+    asked = found.get("version", "")
+    is_pinned = bool(knowledge.pythons_for(asked, LINUX_X64))
+    python = re.sub(r"^(\d)\.?", r"\1.", context.values.get("python", ""))  # 312 becomes 3.12
+    if is_pinned:
+        release = minor(asked)
+        python_fits = python in knowledge.pythons_for(release, LINUX_X64)
+    else:
+        release = minor(catalog.newest_release())
+        python_fits = bool(knowledge.releases_for_python(python, LINUX_X64))
     tags = _tags(
         foreign=not name.startswith(("tensorflow", "tensorrt", "nvidia", "tf-")),
-        pinned=known,
-        wrong_python=python
-        and python not in pythons
-        and (known or not knowledge.releases_for_python(python, "linux-x64")),
+        pinned=is_pinned,
+        wrong_python=bool(python) and not python_fits,
         extra=name.startswith(("tensorrt", "nvidia")),
     )
-    values = {"name": name, "release": release, "pythons": knowledge.span(pythons), "python": python}
+    pythons = knowledge.span(knowledge.pythons_for(release, LINUX_X64))
+    values = {"name": name, "release": release, "pythons": pythons, "python": python}
     yield Conclusion(hits, values, tags | {f"name={name}"})
+
+
+def _tags(**conditions: bool) -> frozenset[str]:
+    """The names of the conditions that hold, with hyphens as the rules write them."""
+    return frozenset(name.replace("_", "-") for name, holds in conditions.items() if holds)
+
+
+def _first_values(hits: list[Hit]) -> dict[str, str]:
+    """Each value, from the first hit that has it."""
+    values: dict[str, str] = {}
+    for hit in reversed(hits):
+        values.update(hit.values)
+    return values
 
 
 CONCLUSIONS: dict[str, Callable[[list[Hit], Context], Iterator[Conclusion]]] = {

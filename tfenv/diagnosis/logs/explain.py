@@ -1,89 +1,117 @@
-"""From a log to findings, root causes first."""
+"""From a log to findings, in the order of the log."""
 
 import io
+import logging
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO
 
 from tfenv.diagnosis.logs import rulebook
-from tfenv.diagnosis.logs.conclusions import CONCLUSIONS, Context
-from tfenv.diagnosis.logs.patterns import Hit, Scan, scan
+from tfenv.diagnosis.logs.conclusions import CONCLUSIONS, Conclusion, Context
 from tfenv.diagnosis.logs.reading import EndlessLine, blocks
+from tfenv.diagnosis.logs.rulebook import Rule
+from tfenv.diagnosis.logs.scanner import Scanner
 from tfenv.errors import bad_input
 from tfenv.findings import Finding, info, warning
 from tfenv.host.model import Target, Vendor
+from tfenv.host.platforms import OSX_ARM64
 
-_ENDLESS = "It has a line of over 256 MB, which no program's messages have."
+log = logging.getLogger(__name__)
 
+_ENDLESS_CAUSE = "It has a line of over 256 MB, which no program's messages have."
+_ENDLESS_FIX = "Check that it is the file you meant."
+_OUTPUT_READ = 1_000_000  # characters, from the end
+_CONTROL_CHARACTER = re.compile(r"(?![\n\x1b])[\x00-\x1f]")
 
-Explanation = dict[Finding, tuple[str, ...]]  # in the order of the log, each with the codes that it may follow from
+Explanation = dict[Finding, tuple[str, ...]]  # each finding, with the codes of which it may be only a consequence
 
 
 def explain(stream: IO[bytes], name: str, context: Context) -> Explanation:
-    """Raises TfenvError where the input is no text."""
-    rules, clues = rulebook.rules(), rulebook.clues()
-    patterns = [pattern for rule in rules for pattern in rule.match] + [p for clue in clues for p in clue.match]
-    found, notes = Scan(), []
+    """The findings for the messages in a log. Raises TfenvError where the input is no text."""
+    scanner = Scanner(_all_patterns())
     try:
-        scan(blocks(stream, name), patterns, found)
+        scanner.scan(blocks(stream, name))
     except EndlessLine as problem:
-        fix = "Check that it is the file you meant."
-        if not any(_hits(found, rule.match) for rule in rules):
-            raise bad_input("log-line-endless", f"{name} is not a text log", _ENDLESS, fix) from problem
-        notes.append(warning("log-line-endless", f"only the start of {name} was read", _ENDLESS, fix))
-    for clue in clues:
-        if hits := _hits(found, clue.match):
-            context = replace(context, tags=context.tags | {clue.tag}, values=hits[0].values | context.values)
-    matched = sorted(
-        ((hits, rule) for rule in rules if (hits := _hits(found, rule.match))), key=lambda m: m[0][0].place
-    )
-    findings = dict(pair for hits, rule in matched for pair in _apply(rule, hits, context))
-    return (findings or {_nothing(name, found.blank): ()}) | dict.fromkeys(notes, ())
+        if not _matched_rules(scanner):
+            raise bad_input("log-line-endless", f"{name} is not a text log", _ENDLESS_CAUSE, _ENDLESS_FIX) from problem
+        cut_short = warning("log-line-endless", f"only the start of {name} was read", _ENDLESS_CAUSE, _ENDLESS_FIX)
+        return _explanation(scanner, name, context) | {cut_short: ()}
+    return _explanation(scanner, name, context)
 
 
 def explain_text(text: str, context: Context) -> Explanation:
-    printable = "".join(c if c >= " " or c in "\n\x1b" else " " for c in text[-1_000_000:])
-    return explain(io.BytesIO(b"\n" + printable.encode("utf-8", "replace")), "the output", context)
+    """Explains the output of a child process, which is never refused as binary."""
+    printable = _CONTROL_CHARACTER.sub(" ", text[-_OUTPUT_READ:])
+    stream = io.BytesIO(b"\n" + printable.encode("utf-8", "replace"))
+    return explain(stream, "the output", context)
 
 
 def context_of(target: Target) -> Context:
     """What the cases of a rule may ask about a machine that is known."""
     cards = target.cards(Vendor.NVIDIA)
-    tags = {
-        "apple-silicon": target.platform == "osx-arm64",
+    conditions = {
+        "apple-silicon": target.platform == OSX_ARM64,
         "wsl": bool(target.wsl),
         "container": bool(target.container),
         "nvidia": bool(cards),
         "no-nvidia": target.gpus is not None and not cards,
     }
-    values = {"version": cards[0].compute_capability} if cards and cards[0].compute_capability else {}
-    return Context(frozenset(tag for tag, holds in tags.items() if holds), values)
+    tags = frozenset(tag for tag, holds in conditions.items() if holds)
+    values = {}
+    if cards and cards[0].compute_capability:
+        values["version"] = cards[0].compute_capability
+    return Context(tags, values, windows=target.platform.is_windows)
 
 
-def _hits(found: Scan, patterns: tuple[str, ...]) -> list[Hit]:
-    return sorted((hit for pattern in patterns for hit in found.hits.get(pattern, ())), key=lambda hit: hit.place)
+def _all_patterns() -> Iterator[str]:
+    for rule in rulebook.rules():
+        yield from rule.match
+    for clue in rulebook.clues():
+        yield from clue.match
 
 
-def _apply(rule: rulebook.Rule, hits: list[Hit], context: Context) -> Iterator[tuple[Finding, tuple[str, ...]]]:
-    for conclusion in CONCLUSIONS[rule.conclude or "plain"](hits, context):
-        tags = context.tags | conclusion.tags
-        holding = [c for c in rule.cases if all((tag.lstrip("!") in tags) != tag.startswith("!") for tag in c.when)]
-        if any(case.silent for case in holding):
-            continue
-        chosen = rule
-        for case in reversed(holding):
-            changes = {key: value for key, value in vars(case).items() if value is not None and key in vars(rule)}
-            chosen = replace(chosen, **changes)
-        values = {"pip": context.pip} | conclusion.values
-        title, cause, fix = (text.strip().format_map(values) for text in (chosen.title, chosen.cause, chosen.fix))
-        evidence = tuple(dict.fromkeys(hit.line for hit in conclusion.hits))
-        yield Finding(chosen.code, chosen.severity, title, cause, fix, evidence), chosen.follows
+def _explanation(scanner: Scanner, name: str, context: Context) -> Explanation:
+    context = _with_clues(context, scanner)
+    explanation: Explanation = {}
+    for rule in _matched_rules(scanner):
+        conclude = CONCLUSIONS[rule.conclude]
+        for conclusion in conclude(scanner.hits(rule.match), context):
+            tags = context.tags | conclusion.tags
+            log.debug("the log matches the rule %s, with the tags %s", rule.code, sorted(tags))
+            if worded := rule.for_tags(tags):
+                explanation[_finding(worded, conclusion, context)] = worded.follows
+    return explanation or {_not_recognised(name, scanner.is_blank): ()}
 
 
-def _nothing(name: str, blank: bool) -> Finding:
-    cause = "It is empty." if blank else "It holds no message that tfenv knows. That does not mean that all is well."
-    fix = (
-        "TensorFlow writes to standard error, so save both streams:  PROGRAM > log.txt 2>&1\n"
-        "Or examine the install itself, on the machine where it fails:  tfenv doctor PATH"
-    )
+def _with_clues(context: Context, scanner: Scanner) -> Context:
+    """Adds what the log tells about its machine. A value that is known already is kept."""
+    for clue in rulebook.clues():
+        if hits := scanner.hits(clue.match):
+            context = replace(context, tags=context.tags | {clue.tag}, values=hits[0].values | context.values)
+    return context
+
+
+def _matched_rules(scanner: Scanner) -> list[Rule]:
+    """In the order of their first hits."""
+    matched = [rule for rule in rulebook.rules() if scanner.hits(rule.match)]
+    return sorted(matched, key=lambda rule: scanner.hits(rule.match)[0].place)
+
+
+def _finding(rule: Rule, conclusion: Conclusion, context: Context) -> Finding:
+    title = rule.title.format_map(conclusion.values)
+    cause = rule.cause.format_map(conclusion.values)
+    evidence = tuple(dict.fromkeys(hit.line for hit in conclusion.hits))
+    actions = [step.action(conclusion.values, context.pip, context.windows) for step in rule.fix]
+    return Finding(rule.code, rule.severity, title, cause, evidence=evidence).with_fix(actions)
+
+
+def _not_recognised(name: str, is_blank: bool) -> Finding:
+    cause = "It holds no message that tfenv knows. That does not mean that all is well."
+    if is_blank:
+        cause = "It is empty."
+    fix = [
+        "TensorFlow writes to standard error, so save both streams:  PROGRAM > log.txt 2>&1",
+        "Or examine the install itself, on the machine where it fails:  tfenv doctor PATH",
+    ]
     return info("log-not-recognised", f"nothing in {name} was recognised", cause, fix)

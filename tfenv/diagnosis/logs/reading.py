@@ -43,47 +43,69 @@ class EndlessLine(Exception):
 def blocks(stream: IO[bytes], name: str) -> Iterator[str]:
     """Overlapping blocks, in bounded memory. Raises TfenvError for a binary file."""
     data = stream.read(BLOCK)
-    encoding = json.detect_encoding(data)
-    _refuse_binary(data[:8192], encoding, name)
+    encoding = json.detect_encoding(data)  # UTF-8, or the UTF-16 that PowerShell's > writes
+    if _is_binary(data[:8192], encoding):
+        raise _not_text(name)
     decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-    carried, unbroken = "\n", 0
+    carried = "\n"
+    line_length = 0
     while data:
         try:
             text = decoder.decode(data)
         except UnicodeError as problem:
-            raise _binary(name) from problem
-        unbroken = 0 if "\n" in text or "\r" in text or "\b" in text else unbroken + len(data)
-        if unbroken > _LINE_LIMIT:
+            raise _not_text(name) from problem
+        line_length += len(data)
+        if any(line_break in text for line_break in "\n\r\b"):
+            line_length = 0
+        if line_length > _LINE_LIMIT:
             raise EndlessLine
-        data = stream.read(BLOCK)
         text = carried + text
-        # The end of a block may be half a line, which could be read as another version number.
-        end = text.rfind("\n", -_OVERLAP) if data else -1
-        if unbroken <= _LINE_READ or not data:
-            yield clean(text[:end] if end > 0 else text)
-        start = text.find("\n", -2 * _OVERLAP, -_OVERLAP)
-        carried = text[start:] if start >= 0 else text[-2 * _OVERLAP :]
+        data = stream.read(BLOCK)
+        if not data:
+            yield _clean(text)
+        elif line_length <= _LINE_READ:
+            yield _clean(_without_last_line(text))
+        carried = _overlap(text)
 
 
-def clean(text: str) -> str:
+def _without_last_line(text: str) -> str:
+    """The end of a block may be half a line, which could be read as another version number."""
+    end = text.rfind("\n", -_OVERLAP)
+    if end > 0:
+        return text[:end]
+    return text
+
+
+def _overlap(text: str) -> str:
+    """The end of a block, to repeat in the next. It starts with a whole line where it can."""
+    start = text.find("\n", -2 * _OVERLAP, -_OVERLAP)
+    if start >= 0:
+        return text[start:]
+    return text[-2 * _OVERLAP :]
+
+
+def _clean(text: str) -> str:
+    """The text without colours, line prefixes and escaped characters."""
     for odd, plain in _SPELLINGS:
-        if odd[0] in text:
+        if odd[0] in text:  # one character is much quicker to look for
             text = text.replace(odd, plain)
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
     return _PREFIX.sub("\n", text)
 
 
-def _refuse_binary(head: bytes, encoding: str, name: str) -> None:
+def _is_binary(head: bytes, encoding: str) -> bool:
+    if head.startswith(_SIGNATURES):
+        return True
+    if head and not any(head):
+        return True  # nothing but zeros
     try:
         text = head.decode(encoding, "replace").replace("\0", "")
-    except UnicodeError as problem:
-        raise _binary(name) from problem
-    odd = len(_CONTROL.findall(text))
-    if head.startswith(_SIGNATURES) or (head and not text and not any(head)) or odd > 3 + len(text) // 50:
-        raise _binary(name)
+    except UnicodeError:
+        return True
+    return len(_CONTROL.findall(text)) > 3 + len(text) // 50
 
 
-def _binary(name: str) -> TfenvError:
+def _not_text(name: str) -> TfenvError:
     fix = "Unpack it if it is compressed. Or save the program's output as text:  PROGRAM > log.txt 2>&1"
     return bad_input("log-not-text", f"{name} is not a text log", "It holds binary data.", fix)

@@ -40,7 +40,7 @@ def build_row(release: str, stated: BuildInfo) -> Row | None:
         pairs = ((stated.cuda, row["cuda"]), (stated.cudnn, row["cudnn"]))
         return all(not given or numbers(given)[:1] == numbers(known)[:1] for given, known in pairs)
 
-    return next(filter(fits, [knowledge.cuda_build(release), *reversed(catalog.table("cuda")["builds"])]), None)
+    return next(filter(fits, [knowledge.old_cuda_build(release), *reversed(catalog.table("cuda")["builds"])]), None)
 
 
 def search(build: Row, loader: Loader, asker: Path | None, host: Host, own: Iterable[Path]) -> Search:

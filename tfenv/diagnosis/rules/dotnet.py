@@ -59,7 +59,7 @@ class Subject:
 
     def redists(self, device: str) -> list[str]:
         """The packages with a library for this platform."""
-        rows = knowledge.facts("dotnet")["redists"]
+        rows = knowledge.old_facts("dotnet")["redists"]
         platform = self.machine.host.platform
         return [
             name for name in self.app.redists if rows[name]["device"] == device and platform in rows[name]["systems"]
@@ -113,7 +113,7 @@ def process_bits(subject: Subject) -> Iterator[Finding]:
 
 
 def two_redists(subject: Subject) -> Iterator[Finding]:
-    rows = knowledge.facts("dotnet")["redists"]
+    rows = knowledge.old_facts("dotnet")["redists"]
     named = [name for name in subject.app.redists if not rows[name].get("binding")]
     cpu = [name for name in named if rows[name]["device"] == "cpu" and not name.endswith("OSX")]
     gpu = [name for name in named if rows[name]["device"] == "gpu"]
@@ -167,7 +167,7 @@ def presence(subject: Subject) -> Iterator[Finding]:
 def release(subject: Subject) -> Iterator[Finding]:
     """By version numbers, which is all there is before a build."""
     app, binding = subject.app, subject.app.binding
-    rows = knowledge.facts("dotnet")["redists"]
+    rows = knowledge.old_facts("dotnet")["redists"]
     given = {name: app.version_of(name) for name in app.redists if not rows[name].get("own_numbers")}
     if app.deployment:
         given = {"the deployed TensorFlow": subject.deployed.tensorflow if subject.deployed else None}
@@ -182,7 +182,7 @@ def release(subject: Subject) -> Iterator[Finding]:
     for name, version in given.items():
         if binding and version and not catalog.matches(version, binding.accepts(profile)):
             calls = filter(None, map(knowledge.entry_point, binding.symbols))
-            make = error if any(not catalog.matches(version, call["tensorflow"]) for call in calls) else warning
+            make = error if any(not catalog.matches(version, call.tensorflow) for call in calls) else warning
             title = f"{name} {version} does not suit {binding.label}"
             yield make("binding-mismatch", title, binding.explanation(profile), subject.fix(subject.fitting_redist()))
 
@@ -213,14 +213,14 @@ def entry_points(subject: Subject) -> Iterator[Finding]:
         if missing:
             ordered = sorted(missing, key=lambda name: (not knowledge.entry_point(name), name))
             known = knowledge.entry_point(ordered[0])
-            cause = "A call to it throws EntryPointNotFoundException. " + (known["text"] if known else "")
+            cause = "A call to it throws EntryPointNotFoundException. " + (known.text if known else "")
             title = f"{library.name} lacks {ordered[0]}" + (
                 f" and {len(ordered) - 1} more calls" if ordered[1:] else ""
             )
             line = (
                 subject.fitting_redist()
                 if binding or not known
-                else subject.dotnet("add", _REDIST, "--version", known["redist"])
+                else subject.dotnet("add", _REDIST, "--version", known.redist)
             )
             yield error("entry-point-missing", title, cause.strip(), subject.fix(line), [str(library), *ordered])
 
@@ -254,7 +254,7 @@ def gpu(subject: Subject) -> Iterator[Finding]:
         yield from judge_cards(subject.machine, version, BuildInfo())
     if version and subject.machine.can_run:
         asker = next(iter(subject.libraries), None)
-        result = cuda_search.search(knowledge.cuda_build(version), subject.loader, asker, host, ())
+        result = cuda_search.search(knowledge.old_cuda_build(version), subject.loader, asker, host, ())
         if absent := [*result.missing, *result.unreachable]:
             variable = "PATH" if host.windows else "LD_LIBRARY_PATH"
             line = advice.repair(advice.prepend(host, variable, (path.parent for path in result.elsewhere.values())))

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from tfenv.diagnosis import advice
 from tfenv.diagnosis.inspectors.packages import Package
-from tfenv.diagnosis.knowledge import facts, release_of
+from tfenv.diagnosis.knowledge import old_facts as facts
+from tfenv.diagnosis.knowledge import release_of
 from tfenv.diagnosis.rules import cuda_search, linking
 from tfenv.diagnosis.rules.install import Install
 from tfenv.findings import Finding, error, info, warning
@@ -199,9 +200,9 @@ def cudnn(cuda: Cuda) -> Iterator[Finding]:
         yield make(
             "cudnn-mismatch", f"cuDNN {version} is too old", cause, f"{line}\n{install.afresh('--gpu')}", [str(path)]
         )
-    elif old_cards and not older(version, drops["from"]):
-        fix = advice.repair(install.pip(f"{wheel or 'nvidia-cudnn-cu12'}<{drops['from']}"), install.afresh("--gpu"))
-        cause = f"cuDNN {drops['from']} dropped the cards below compute capability {drops['below']}."
+    elif old_cards and not older(version, drops["since"]):
+        fix = advice.repair(install.pip(f"{wheel or 'nvidia-cudnn-cu12'}<{drops['since']}"), install.afresh("--gpu"))
+        cause = f"cuDNN {drops['since']} dropped the cards below compute capability {drops['below']}."
         yield error("cudnn-drops-card", f"cuDNN {version} cannot use {listing(old_cards)}", cause, fix, [str(path)])
 
 

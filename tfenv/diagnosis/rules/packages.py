@@ -8,7 +8,8 @@ from packaging.specifiers import Specifier
 
 from tfenv.diagnosis import advice
 from tfenv.diagnosis.inspectors.packages import Package
-from tfenv.diagnosis.knowledge import facts, release_of
+from tfenv.diagnosis.knowledge import old_facts as facts
+from tfenv.diagnosis.knowledge import release_of
 from tfenv.diagnosis.rules.install import Install
 from tfenv.findings import Finding, error, warning
 from tfenv.profiles import catalog

@@ -1,5 +1,6 @@
 """Turns the end of a trial run, whatever it was, into findings."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -49,7 +50,7 @@ def _recognised(trial: Trial, pip: str | None) -> Iterator[Finding]:
 
     lines = [line for line in trial.outcome.stderr.splitlines() if trial.use_gpu or "cuda" not in line.lower()]
     text = "\n".join([*lines, str(trial.facts.get("error", "")), trial.outcome.ending])
-    explanation = explain_text(text, Context(pip=pip) if pip else Context())
+    explanation = explain_text(text, Context(pip=tuple(shlex.split(pip))) if pip else Context())
     for finding, follows in explanation.items():
         if finding.severity is not Severity.INFO and "*" not in follows:
             yield replace(finding, evidence=finding.evidence[:3])

@@ -1,0 +1,79 @@
+"""What the file name of a missing library tells: its family and, for CUDA, the releases that want it."""
+
+import re
+from dataclasses import dataclass
+
+from tfenv.diagnosis import knowledge
+from tfenv.profiles.tables.cuda import CudaBuild
+from tfenv.util.versions import minor, numbers, older
+
+# .NET also tries each name with one more "lib" in front.
+_OWN_FAMILY = re.compile(r"(?:lib)*(tensorflow_framework|tensorflow(?=\.)|python|zlibwapi)")
+_WINDOWS_CUDA_ENDED = "2.11"
+
+
+@dataclass(frozen=True)
+class CudaNeeds:
+    """The tag that chooses a case of the rule, and the values for that case's words."""
+
+    tag: str
+    values: dict[str, str]
+
+
+def family_of(name: str) -> str:
+    if family := knowledge.library_family(name):
+        return family
+    if match := _OWN_FAMILY.match(name.lower()):
+        return match[1]
+    return "other"
+
+
+def is_dll(name: str) -> bool:
+    return name.lower().endswith(".dll")
+
+
+def cuda_needs(names: list[str]) -> CudaNeeds:
+    """The CUDA that these libraries belong to, and the releases of TensorFlow that need it."""
+    builds = knowledge.builds_wanting(names)
+    if not builds:
+        return _before_the_catalog(names)
+    windows = is_dll(names[0])
+    best = max(builds, key=_preference)
+    newest = max(_releases_of(best, windows), key=numbers)
+    values = {"needs": _describe(builds, windows), "cuda": best.cuda, "cudnn": best.cudnn, "release": minor(newest)}
+    if older(best.cuda, "12"):
+        return CudaNeeds("toolkit", values)
+    return CudaNeeds("wheels", values)
+
+
+def _before_the_catalog(names: list[str]) -> CudaNeeds:
+    for cuda, releases in knowledge.facts().cuda.older.items():
+        endings = (f".so.{cuda}", f"64_{cuda.replace('.', '')}.dll")
+        if any(name.endswith(endings) for name in names):
+            return CudaNeeds("old", {"cuda": cuda, "releases": releases})
+    return CudaNeeds("unknown-build", {})
+
+
+def _preference(build: CudaBuild) -> tuple[bool, int]:
+    """The commands are for one build: CUDA 11 before 10, then the one that most releases use."""
+    return not older(build.cuda, "11"), len(knowledge.releases(build.tensorflow))
+
+
+def _releases_of(build: CudaBuild, windows: bool) -> list[str]:
+    releases = knowledge.releases(build.tensorflow)
+    if windows:
+        return [release for release in releases if older(release, _WINDOWS_CUDA_ENDED)]
+    return releases
+
+
+def _describe(builds: list[CudaBuild], windows: bool) -> str:
+    """One clause for each pair of a CUDA version and a major version of cuDNN."""
+    groups: dict[tuple[str, int], list[CudaBuild]] = {}
+    for build in builds:
+        groups.setdefault((build.cuda, numbers(build.cudnn)[0]), []).append(build)
+    clauses = []
+    for group in groups.values():
+        releases = [release for build in group for release in _releases_of(build, windows)]
+        first = group[0]
+        clauses.append(f"TensorFlow {knowledge.span(releases)} needs CUDA {first.cuda} with cuDNN {first.cudnn}")
+    return "; ".join(clauses)

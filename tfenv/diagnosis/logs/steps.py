@@ -1,0 +1,57 @@
+"""The steps of a log rule's `fix`, and the actions that are made from them.
+
+    { label = "Repair it", command = ["{pip}", "numpy<2"] }
+    { variable = "ROCM_PATH", value = "/opt/rocm" }       with no value, the variable is unset
+    { text = "Examine the install:  tfenv doctor PATH" }  also for a command that the user must complete
+
+`{name}` is replaced by a value from the log, and `{pip}` by the command that installs packages.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tfenv.findings import Action, Command, Manual, SetVariable
+from tfenv.util.records import Choice
+
+
+class Shell(Choice):
+    SH = "sh"
+    POWERSHELL = "powershell"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Has exactly one of `command`, `variable` and `text`."""
+
+    command: tuple[str, ...] = ()
+    variable: str = ""
+    value: str | None = None
+    text: str = ""
+    label: str = ""
+    then: bool = False  # it comes after the step before it, and is no alternative to it
+    shell: Shell | None = None  # for a step that is taken on one system only, wherever the log is read
+
+    def action(self, values: Mapping[str, str], pip: tuple[str, ...], windows: bool) -> Action:
+        """The step with its placeholders filled in."""
+        if self.shell:
+            windows = self.shell is Shell.POWERSHELL
+        label = self.label.format_map(values)
+        if self.command:
+            return Command.of(*self._words(values, pip), label=label, then=self.then, windows=windows)
+        if self.variable:
+            return SetVariable(self.variable, self._value(values), then=self.then, label=label, windows=windows)
+        return Manual(self.text.format(**values, pip=Command.of(*pip, windows=windows)))
+
+    def _words(self, values: Mapping[str, str], pip: tuple[str, ...]) -> list[str]:
+        words: list[str] = []
+        for word in self.command:
+            if word == "{pip}":
+                words.extend(pip)
+            else:
+                words.append(word.format_map(values))
+        return words
+
+    def _value(self, values: Mapping[str, str]) -> str | None:
+        if self.value is None:
+            return None
+        return self.value.format_map(values)
