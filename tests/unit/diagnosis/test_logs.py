@@ -1,5 +1,6 @@
 import io
 import random
+import re
 import sys
 import textwrap
 import time
@@ -8,30 +9,46 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.cli import TFENV, run
+from tests.support.cli import DATA, TFENV, run
 from tests.support.doctor import REPORTS, explain, found, machine, problems
 from tfenv.diagnosis.logs import reading, rulebook
+from tfenv.diagnosis.logs.conclusions import Context
+from tfenv.diagnosis.logs.explain import explain_text
 from tfenv.diagnosis.logs.patterns import anchor
 from tfenv.diagnosis.report import doctor
 from tfenv.errors import Exit, TfenvError
+from tfenv.findings import Command, Manual, SetVariable
+from tfenv.util.toml import parse_toml
 
 NOISE = REPORTS["onednn-custom-operations-are-on"]["log"]
 STAMP = "2026-01-02T03:04:05.6789012Z "
+LOG_LINES = parse_toml((DATA / "log_lines.toml").read_text(encoding="utf-8"))
+
+
+def wrapped_at_words(text):
+    return "\n".join(textwrap.fill(line, 50, subsequent_indent="  ") for line in text.split("\n"))
+
+
+def cut_at_a_column(text):
+    return "\n".join(re.findall(r".{1,37}", text))
+
+
+def wrapped_by_ci(text):
+    parts = []
+    for line in text.split("\n"):
+        parts += textwrap.wrap(line, 60)
+    return "".join(f"{STAMP}{part}\n" for part in parts)
+
+
 FORMS = {
     "plain": lambda text: text,
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 with no mark": lambda text: text.encode("utf-16-be"),
     "appended by powershell": lambda text: b"start\r\n" * 900 + text.encode("utf-16-le"),
     "colours": lambda text: "\x1b[1;31m" + text.replace(" ", "\x1b[0m \x1b[33m"),
-    "wrapped at words": lambda text: "\n".join(
-        textwrap.fill(line, 50, subsequent_indent="  ") for line in text.split("\n")
-    ),
-    "cut at a column": lambda text: "\n".join(
-        line[i : i + 37] for line in text.split("\n") for i in range(0, len(line), 37)
-    ),
-    "ci, wrapped": lambda text: "".join(
-        f"{STAMP}{part}\n" for line in text.split("\n") for part in textwrap.wrap(line, 60)
-    ),
+    "wrapped at words": wrapped_at_words,
+    "cut at a column": cut_at_a_column,
+    "ci, wrapped": wrapped_by_ci,
 }
 
 
@@ -43,6 +60,11 @@ def test_a_public_report_gets_its_cause_however_it_was_saved(name):
         assert [finding.code for finding in report.findings] == [case["code"]], form
         found(report, case["code"], *case["mentions"])
         assert bool(problems(report)) != case.get("harmless", False)
+
+
+@pytest.mark.parametrize("code", LOG_LINES)
+def test_a_message_gets_its_code_and_no_other(code):
+    assert [finding.code for finding in explain(LOG_LINES[code]).findings] == [code]
 
 
 def not_loaded(*names):
@@ -199,6 +221,57 @@ def test_every_pattern_matches_and_every_rule_has_words_for_it():
             assert report.findings[0].code != "log-not-recognised", pattern
 
 
+def all_steps():
+    for rule in rulebook.rules():
+        for entry in (rule, *rule.cases):
+            yield from entry.fix or ()
+
+
+def test_each_step_is_of_one_kind_and_its_command_is_ready_to_run():
+    for step in all_steps():
+        assert [bool(step.command), bool(step.variable), bool(step.text)].count(True) == 1, step
+        assert not {"PATH", "FILE", "VERSION", "PACKAGE", "PROGRAM", "&&", "|"} & set(step.command), step
+
+
+def only_finding(log, **context):
+    (finding,) = explain_text(log, Context(**context))
+    return finding
+
+
+def test_a_fix_holds_commands_with_the_installer_of_the_context():
+    pip = ("/my env/bin/python", "-m", "pip", "install")
+    finding = only_finding("AttributeError: _ARRAY_API not found", pip=pip, windows=False)
+    assert finding.actions == (Command.of(*pip, "numpy<2"), Command.of("tfenv", "deploy"))
+    assert finding.fix.splitlines() == [
+        "Repair it:  '/my env/bin/python' -m pip install 'numpy<2'",
+        "Or deploy afresh:  tfenv deploy",
+    ]
+
+
+def test_a_command_that_the_user_must_complete_is_a_manual_step():
+    finding = only_finding("No module named 'cv2'")
+    assert finding.actions == (Manual("Install its package with that very Python:  python -m pip install PACKAGE"),)
+
+
+def test_a_value_from_the_log_fills_a_command_or_a_variable():
+    finding = only_finding("entry point named 'TFC_SetAttr' in DLL 'tensorflow'.")
+    deploy = Command.of("tfenv", "deploy", "--libtensorflow", "--tensorflow", "2.11", "--source", "nuget")
+    assert finding.actions[1] == deploy
+    finding = only_finding("Ignoring visible gpu device (device: 0) with AMDGPU version : gfx1031.")
+    assert finding.actions[0] == SetVariable("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
+
+
+def test_a_variable_with_no_value_is_unset():
+    assert only_finding("CUDA_ERROR_NO_DEVICE").actions[0] == SetVariable("CUDA_VISIBLE_DEVICES", None)
+
+
+def test_a_fix_is_worded_for_the_shell_of_the_target_unless_the_step_names_its_own():
+    windows = machine("win-x64")
+    found(explain("_ARRAY_API not found", target=windows), "numpy-mismatch", 'pip install "numpy<2"')
+    found(explain("bitcode module not found at ./opencl.bc", target=windows), "rocm-path-unset", "export ROCM_PATH")
+    assert only_finding(LOG_LINES["wsl-gpu-blocked"], windows=False).fix.endswith("wsl --update; wsl --shutdown")
+
+
 def test_a_message_is_found_anywhere_in_a_long_log(monkeypatch):
     monkeypatch.setattr(reading, "BLOCK", 9000)
     filler = "".join(f"step {n}: loss 0.{n}\n" for n in range(4000))
@@ -209,10 +282,12 @@ def test_a_message_is_found_anywhere_in_a_long_log(monkeypatch):
 
 class Endless(io.RawIOBase):
     def __init__(self, start, byte):
-        self.start, self.byte = start, byte
+        self.start = start
+        self.byte = byte
 
     def read(self, size):
-        start, self.start = self.start, b""
+        start = self.start
+        self.start = b""
         return start or self.byte * size
 
 
@@ -235,9 +310,14 @@ def test_what_came_before_an_endless_line_is_explained():
     assert problems(doctor(log=Endless(b"Illegal instruction\n", b"a"))) == ["cpu-unsupported", "log-line-endless"]
 
 
-PIECES = [
-    piece for rule in rulebook.rules() for pattern in rule.match for piece in pattern.replace("}", "{").split("{")[::2]
-]
+def pattern_pieces():
+    """The text between the values of every pattern."""
+    for rule in rulebook.rules():
+        for pattern in rule.match:
+            yield from re.split(r"\{\w+\}", pattern)
+
+
+PIECES = list(pattern_pieces())
 VALUES = [
     "9.1",
     "0",
@@ -263,21 +343,29 @@ def test_any_input_gets_findings_or_a_refusal(data):
         assert report.findings and not any("$(x)" in finding.fix for finding in report.findings)
 
 
+def training_steps(chance, varied):
+    lines = []
+    for step in range(5000):
+        name = "training"
+        if varied:
+            name = chance.randbytes(24).hex()
+        lines.append(f"{STAMP}step {step} of {name}: loss {chance.random()}\n")
+    return "".join(lines)
+
+
 @pytest.mark.on_demand
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux reports it")
 @pytest.mark.parametrize("varied", [False, True])
 def test_500_mb_are_streamed_in_linear_time_and_little_memory(tmp_path, varied):
     """`varied`: no two lines have the same words, which is the slowest kind of log."""
-    chance, log, seconds = random.Random(1), tmp_path / "log", []
+    chance = random.Random(1)
+    log = tmp_path / "log"
+    seconds = []
     peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); print(resource.getrusage(-1).ru_maxrss)"
     for megabytes in (50, 500):
         with log.open("w") as file:
             while file.tell() < megabytes * 10**6:
-                lines = (
-                    f"{STAMP}step {n} of {chance.randbytes(24).hex() if varied else 'training'}: loss {chance.random()}\n"
-                    for n in range(5000)
-                )
-                file.write(NOISE + "\n" + "".join(lines))
+                file.write(NOISE + "\n" + training_steps(chance, varied))
             file.write(not_loaded("libcudnn.so.8"))
         start = time.monotonic()
         output = run(sys.executable, "-c", peak, *TFENV, "doctor", "--log", log).stdout
