@@ -11,7 +11,8 @@ from tests.support.cli import manifest_of, need, root_of, run, tfenv
 from tests.support.driver import LIST_GPUS, build_windows_driver
 from tests.support.wine import set_up_wine, windows_path
 from tfenv.sources.download import download
-from tfenv.sources.network import Network, conda_channel
+from tfenv.sources.mirrors import conda_channel
+from tfenv.sources.network import Network
 
 WINDOWS = ["--platform", "win-x64"]
 C_PROGRAM = r"""

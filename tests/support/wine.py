@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.cli import REPOSITORY, run
+from tfenv.host.platforms import WIN_X64
 from tfenv.sources import cache
 from tfenv.sources.conda import install_conda, solve_conda
 from tfenv.sources.network import Network
@@ -59,8 +60,8 @@ def set_up_wine(folder):
         "-o",
         wine.system32 / "bcryptprimitives.dll",
     )
-    files = solve_conda(["python 3.10.*", "vc14_runtime"], [], "win-x64", None, Network()).files
-    install_conda(files, "win-x64", Network(), folder / "python")
+    files = solve_conda(["python 3.10.*", "vc14_runtime"], [], WIN_X64, None, Network()).files
+    install_conda(files, WIN_X64, Network(), folder / "python")
     site = folder / "python/Lib/site-packages"
     platform = ["--python-platform", "x86_64-pc-windows-msvc", "--python-version", "3.10"]
     uv = [sys.executable, "-m", "uv", "pip", "install", "--cache-dir", cache.part("wheels"), "--link-mode", "copy"]

@@ -17,7 +17,8 @@ from tfenv.sources.conda import Solution, solve_conda
 from tfenv.sources.model import LockedFile
 from tfenv.sources.network import Network
 from tfenv.sources.nuget import lock_nuget
-from tfenv.sources.wheels import Interpreter, glibc_floor, resolve_wheels
+from tfenv.sources.pylock import glibc_floor
+from tfenv.sources.wheels import Interpreter, resolve_wheels
 from tfenv.storage.lockfile import LockedRuntime
 from tfenv.util.parallel import together
 from tfenv.util.progress import Reporter

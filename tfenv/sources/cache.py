@@ -4,12 +4,17 @@ import functools
 import json
 import os
 import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+from filelock import FileLock, Timeout
+
+from tfenv.errors import transfer_failed
 from tfenv.util.files import digest_of, sha256_of, write_atomic
 
 # Only these are ever measured or removed, because TFENV_TF_CACHE may name a folder that holds other things.
@@ -31,8 +36,6 @@ _TAG = "CACHEDIR.TAG"
 def cache_dir() -> Path:
     if chosen := os.environ.get("TFENV_TF_CACHE"):
         return Path(os.path.abspath(os.path.expanduser(chosen)))
-    import platformdirs
-
     return platformdirs.user_cache_path("tfenv-tf", appauthor=False)
 
 
@@ -41,6 +44,7 @@ def _folder(name: str) -> Path:
 
 
 def part(name: str) -> Path:
+    """The folder of one part of the cache, made if need be."""
     folder = _folder(name)
     if not folder.is_dir():
         folder.mkdir(parents=True, exist_ok=True)
@@ -50,8 +54,7 @@ def part(name: str) -> Path:
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    import tempfile
-
+    """A temporary folder on the cache's disk."""
     with tempfile.TemporaryDirectory(dir=part("scratch"), ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
@@ -59,12 +62,10 @@ def scratch() -> Iterator[Path]:
 @contextmanager
 def in_use() -> Iterator[None]:
     """Keeps `clean` away while a deploy runs. Each user holds a lock of its own, which a kill releases."""
-    from filelock import FileLock
-
     mine = part("users") / f"{os.getpid()}-{os.urandom(4).hex()}.lock"
     lock = FileLock(mine)
-    with FileLock(part("users") / "door"):
-        if not _others():
+    with _users_lock():
+        if not _has_users():
             shutil.rmtree(_folder("scratch"), ignore_errors=True)  # what killed runs left
         lock.acquire()
     try:
@@ -74,9 +75,13 @@ def in_use() -> Iterator[None]:
         mine.unlink(missing_ok=True)
 
 
-def _others() -> bool:
-    from filelock import FileLock, Timeout
+def _users_lock() -> FileLock:
+    """While it is held, nobody starts to use the cache."""
+    return FileLock(part("users") / "door")
 
+
+def _has_users() -> bool:
+    """Whether any running tfenv holds a lock. Removes the locks that nobody holds."""
     for path in part("users").glob("*.lock"):
         try:
             with FileLock(path, timeout=0):
@@ -88,7 +93,7 @@ def _others() -> bool:
 
 
 def was_fetched(sha256: str) -> bool:
-    """For estimates only: the tools check their own entries."""
+    """Whether a file was downloaded before. For estimates only: the tools check their own entries."""
     return (_folder("fetched") / sha256).exists()
 
 
@@ -98,7 +103,9 @@ def note_fetched(sha256: str) -> None:
 
 @functools.cache
 def _own_code() -> list[str]:
-    return [sha256_of(path) for path in sorted(Path(__file__).parents[1].rglob("*")) if path.suffix in (".py", ".toml")]
+    """The hashes of tfenv's code and catalog."""
+    files = sorted(Path(__file__).parents[1].rglob("*"))
+    return [sha256_of(path) for path in files if path.suffix in (".py", ".toml")]
 
 
 def _record(name: str, key: object) -> Path:
@@ -114,7 +121,7 @@ def remember(name: str, key: object, data: object) -> None:
 
 
 def recall(name: str, key: object) -> Any:
-    """None for a record that is missing or damaged."""
+    """The data that `remember` kept, or None for a record that is missing or damaged."""
     with suppress(OSError, ValueError):
         checksum, _, text = _record(name, key).read_bytes().partition(b" ")
         if int(checksum) == zlib.crc32(text):
@@ -123,31 +130,33 @@ def recall(name: str, key: object) -> Any:
 
 
 def sizes() -> dict[str, int]:
-    """A file that several parts link to counts in the first."""
+    """The bytes in each part. A file that several parts link to counts in the first."""
     seen: set[int] = set()
-    found = dict.fromkeys(PARTS, 0)
+    totals = dict.fromkeys(PARTS, 0)
     for name in PARTS:
-        for path in (os.path.join(base, file) for base, _, files in os.walk(_folder(name)) for file in files):
+        for status in _file_statuses(_folder(name)):
+            is_counted = status.st_nlink > 1 and status.st_ino in seen
+            if not is_counted:
+                totals[name] += status.st_size
+            seen.add(status.st_ino)
+    return totals
+
+
+def _file_statuses(folder: Path) -> Iterator[os.stat_result]:
+    for parent, _, names in os.walk(folder):
+        for name in names:
             with suppress(FileNotFoundError):  # a deploy may be at work
-                status = os.lstat(path)
-                found[name] += 0 if status.st_nlink > 1 and status.st_ino in seen else status.st_size
-                seen.add(status.st_ino)
-    return found
+                yield os.lstat(os.path.join(parent, name))
 
 
 def clean() -> int:
     """Empties the cache and returns the bytes freed. Deployments do not depend on it."""
-    from filelock import FileLock
-
-    from tfenv.errors import transfer_failed
-
     if not (cache_dir() / "v1" / _TAG).exists():
         return 0
-    with FileLock(part("users") / "door"):
-        if _others():
-            raise transfer_failed(
-                "cache-in-use", "another tfenv is using the cache", fix="Try again when it has finished."
-            )
+    with _users_lock():
+        if _has_users():
+            fix = "Try again when it has finished."
+            raise transfer_failed("cache-in-use", "another tfenv is using the cache", fix=fix)
         freed = sum(sizes().values())
         for name in PARTS:
             if _folder(name).exists():

@@ -1,6 +1,7 @@
 """CPython, old CUDA and the VC++ runtime, from conda-forge through rattler."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -8,128 +9,189 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tfenv.errors import Exit, TfenvError
 from tfenv.findings import error
+from tfenv.host.platforms import LINUX_ARM64, LINUX_X64, OSX_ARM64, OSX_X64, WIN_X64, Platform
 from tfenv.profiles.model import Source
 from tfenv.sources import cache
-from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
-from tfenv.sources.network import CONNECTIONS, Network, child_environment, conda_channel, retries, timeout
+from tfenv.sources.conda_jobs import Answer, Install, Job, Record, Solve
+from tfenv.sources.connection import CONNECTIONS, LONGEST_PAUSE, Connection, read_connection
+from tfenv.sources.failures import download_failed, hash_mismatch
+from tfenv.sources.mirrors import conda_channel
+from tfenv.sources.model import Detail, LockedFile, only_downloads
+from tfenv.sources.network import Network
 from tfenv.util import process
-from tfenv.util.records import dump
+from tfenv.util.records import dump, load
 from tfenv.util.redaction import redact
 from tfenv.util.versions import numbers
+
+log = logging.getLogger(__name__)
 
 # Packages have their install path written into them. Every runtime gets this one, which does not exist, so that a
 # moved runtime is no different from one that stayed.
 WRITTEN_PREFIX = "/opt/tfenv-runtime"
+_WRITTEN_PREFIX_ON_WINDOWS = "C:/tfenv-runtime"
 _SUBDIRS = {
-    "linux-x64": "linux-64",
-    "linux-arm64": "linux-aarch64",
-    "win-x64": "win-64",
-    "osx-x64": "osx-64",
-    "osx-arm64": "osx-arm64",
+    LINUX_X64: "linux-64",
+    LINUX_ARM64: "linux-aarch64",
+    WIN_X64: "win-64",
+    OSX_X64: "osx-64",
+    OSX_ARM64: "osx-arm64",
 }
+_FLAG = "--channel"
 
 
 @dataclass(frozen=True)
 class Solution:
     files: list[LockedFile]
     python_packages: dict[str, str]  # name: version, of those that land in site-packages
-    glibc: str | None
+    glibc: str | None  # the oldest that all of the files run on
 
 
 def solve_conda(
-    specs: Sequence[str], constraints: Sequence[str], platform: str, glibc: str | None, network: Network
+    specs: Sequence[str], constraints: Sequence[str], platform: Platform, glibc: str | None, network: Network
 ) -> Solution:
-    virtual = {
-        "linux": {"__unix": "0", "__linux": "4.18", "__glibc": glibc or "2.17"},
-        "osx": {"__unix": "0", "__osx": "12.0"},
-        "win": {"__win": "10"},
-    }[platform.partition("-")[0]]
-    # The toolkits ask for a driver, which is not needed to unpack them.
-    job = {"do": "solve", "specs": list(specs), "constraints": list(constraints), "virtual": virtual | {"__cuda": "99"}}
-    records = sorted(_ask(job, platform, network), key=lambda record: record["name"])
-    if unhashed := [record["fn"] for record in records if not record.get("sha256")]:
-        raise download_failed(unhashed[0], ["The channel lists it without a SHA-256."], network, "--channel")
-    files = [
-        LockedFile(
-            source=Source.CONDA,
-            name=record["name"],
-            version=record["version"],
-            file=f"{record['subdir']}/{record['fn']}",
-            sha256=record["sha256"],
-            size=record.get("size"),
-            noarch_python=record.get("noarch") == "python",
-        )
-        for record in records
-    ]
-    needs = {record["name"]: " ; ".join(record.get("depends", ())) for record in records}
-    in_python = {f.name: f.version for f in files if re.search(r"(^|; )python( |$)", needs[f.name])}
+    """Chooses the packages that satisfy `specs`, with all that they depend on."""
+    task = Solve(specs=tuple(specs), constraints=tuple(constraints), virtual_packages=_virtual(platform, glibc))
+    answer = _run(task, platform, network)
+    if answer.unsolvable and not network.offline:
+        raise _unsolvable(answer, specs, platform)
+    if answer.error:
+        raise _transfer_failure(answer.error, network)
+    records = sorted(answer.records, key=lambda record: record.name)
     return Solution(
-        files, in_python, max(re.findall(r"__glibc >=([\d.]+)", " ".join(needs.values())), key=numbers, default=None)
+        files=[_locked(record, network) for record in records],
+        python_packages={record.name: record.version for record in records if _needs_python(record)},
+        glibc=_glibc_floor(records),
     )
 
 
 def install_conda(
     files: Sequence[LockedFile],
-    platform: str,
+    platform: Platform,
     network: Network,
     prefix: Path,
     detail: Detail | None = None,
     *,
     link: bool = False,
 ) -> None:
-    """Cached packages are checked file by file, and fetched again if they have changed."""
-    written = WRITTEN_PREFIX if not platform.startswith("win") else "C:/tfenv-runtime"
-    job = {
-        "do": "install",
-        "files": dump(files),
-        "prefix": os.fspath(prefix.absolute()),
-        "written_prefix": written,
-        "link": link,
-    }
-    _ask(job, platform, network, detail)
+    """Installs exactly these files. Cached packages are checked file by file, and fetched again if they changed."""
+    written_prefix = WRITTEN_PREFIX
+    if platform.is_windows:
+        written_prefix = _WRITTEN_PREFIX_ON_WINDOWS
+    task = Install(files=tuple(files), prefix=str(prefix.absolute()), written_prefix=written_prefix, hard_links=link)
+    answer = _run(task, platform, network, detail)
+    if answer.error:
+        raise _transfer_failure(answer.error, network)
     # These records hold the channel's address, with any credentials, and would invite conda to change the runtime.
     shutil.rmtree(prefix / "conda-meta", ignore_errors=True)
     (prefix / "CACHEDIR.TAG").unlink(missing_ok=True)  # backup programs would skip the runtime
 
 
-def _ask(job: dict[str, Any], platform: str, network: Network, detail: Detail | None = None) -> Any:
-    channel = conda_channel(network)
-    job |= {
-        "channel": channel,
-        "subdir": _SUBDIRS[platform],
-        "cache": os.fspath(cache.part("conda")),
-        "offline": network.offline and not channel.startswith("file:"),
-        "retries": 0 if network.offline else retries(),
-        "timeout": timeout(),
-        "connections": CONNECTIONS,
-    }
-    env = child_environment()
-    if network.offline:  # rattler's installer has no offline switch; a proxy at port 0 lets nothing out
-        env = {k: v for k, v in env.items() if not k.lower().endswith("_proxy")} | {"ALL_PROXY": "http://127.0.0.1:0"}
-    child = process.python_script(Path(__file__).with_name("conda_child.py"))
-    for attempt in range(job["retries"] + 1):
-        outcome = process.run_streaming(child, env=env, stdin=json.dumps(job), on_line=only_downloads(detail))
-        crash = {"error": "\n".join([*outcome.tail(), f"rattler {outcome.ending}"])}
-        answer: Any = json.loads(outcome.stdout) if outcome.ok else crash
-        # rattler retries a refusal, but not a transfer that breaks off. What did arrive stays cached.
-        if not re.search(r"timed out|response body|end of file", answer.get("error", "")) or attempt == job["retries"]:
+def _virtual(platform: Platform, glibc: str | None) -> dict[str, str]:
+    """conda's virtual packages, which describe the target system."""
+    driver = {"__cuda": "99"}  # the toolkits ask for one, which is not needed to unpack them
+    if platform.is_windows:
+        return {"__win": "10", **driver}
+    if platform.is_macos:
+        return {"__unix": "0", "__osx": "12.0", **driver}
+    return {"__unix": "0", "__linux": "4.18", "__glibc": glibc or "2.17", **driver}
+
+
+def _locked(record: Record, network: Network) -> LockedFile:
+    if not record.sha256:
+        raise download_failed(record.file_name, ["The channel lists it without a SHA-256."], network, _FLAG)
+    return LockedFile(
+        source=Source.CONDA,
+        name=record.name,
+        version=record.version,
+        file=f"{record.subdir}/{record.file_name}",
+        sha256=record.sha256,
+        size=record.size,
+        noarch_python=record.noarch_python,
+    )
+
+
+def _needs_python(record: Record) -> bool:
+    return any(spec.partition(" ")[0] == "python" for spec in record.depends)
+
+
+def _glibc_floor(records: list[Record]) -> str | None:
+    floors = []
+    for record in records:
+        floors += re.findall(r"__glibc >=([\d.]+)", " ".join(record.depends))
+    return max(floors, key=numbers, default=None)
+
+
+def _run(task: Solve | Install, platform: Platform, network: Network, detail: Detail | None = None) -> Answer:
+    connection = read_connection()
+    job = _job(task, platform, network, connection)
+    env = connection.child_environment()
+    if network.offline:
+        env = _without_network(env)
+    log.info("the conda channel is %s", redact(job.channel))
+    answer = _run_once(job, env, detail)
+    # rattler retries a refusal, but not a transfer that breaks off. What did arrive stays cached.
+    for attempt in range(job.retries):
+        if not answer.broke_off:
             break
-        time.sleep(min(0.5 * 2**attempt, 30))
-    if "error" not in answer:
-        return answer["result"]
-    lines = [line for line in answer["error"].splitlines() if line.strip()][:12]
-    if answer.get("unsolvable") and not network.offline:
-        title = f"conda-forge cannot supply {', '.join(job['specs'])} for {platform}"
-        fix = (
-            "If your mirror holds only part of conda-forge, name another with --channel. Or choose another "
-            "--tensorflow or --python."
-        )
-        raise TfenvError(error("conda-unsolvable", title, redact(lines[0]), fix, map(redact, lines[1:])), Exit.NO_FIT)
-    named = re.search(r"[\w.+!-]+\.(conda|tar\.bz2)\b", answer["error"])
-    if named and re.search(r"hash mismatch|checksum", answer["error"], re.IGNORECASE):
-        raise hash_mismatch(named[0], lines)
-    raise download_failed(named[0] if named else "packages from conda-forge", lines, network, "--channel")
+        log.info("a transfer broke off; trying again")
+        time.sleep(min(0.5 * 2**attempt, LONGEST_PAUSE))
+        answer = _run_once(job, env, detail)
+    return answer
+
+
+def _job(task: Solve | Install, platform: Platform, network: Network, connection: Connection) -> Job:
+    channel = conda_channel(network)
+    retries = connection.retries
+    if network.offline:
+        retries = 0
+    return Job(
+        task=task,
+        channel=channel,
+        subdir=_SUBDIRS[platform],
+        cache=os.fspath(cache.part("conda")),
+        offline=network.offline and not channel.startswith("file:"),
+        retries=retries,
+        timeout=connection.timeout,
+        connections=CONNECTIONS,
+    )
+
+
+def _without_network(env: dict[str, str]) -> dict[str, str]:
+    """rattler's installer has no offline switch; a proxy at port 0 lets nothing out."""
+    kept = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
+    return kept | {"ALL_PROXY": "http://127.0.0.1:0"}
+
+
+def _run_once(job: Job, env: dict[str, str], detail: Detail | None) -> Answer:
+    command = process.python_script(Path(__file__).with_name("conda_child.py"))
+    outcome = process.run_streaming(command, env=env, stdin=json.dumps(dump(job)), on_line=only_downloads(detail))
+    if not outcome.ok:
+        return Answer(error="\n".join([*outcome.tail(), f"rattler {outcome.ending}"]))
+    return load(Answer, json.loads(outcome.stdout))
+
+
+def _first_lines(complaint: str) -> list[str]:
+    return [redact(line) for line in complaint.splitlines() if line.strip()][:12]
+
+
+def _unsolvable(answer: Answer, specs: Sequence[str], platform: Platform) -> TfenvError:
+    cause, *evidence = _first_lines(answer.error or "The solver gave no reason.")
+    title = f"conda-forge cannot supply {', '.join(specs)} for {platform}"
+    fix = (
+        "If your mirror holds only part of conda-forge, name another with --channel. Or choose another "
+        "--tensorflow or --python."
+    )
+    return TfenvError(error("conda-unsolvable", title, cause, fix, evidence), Exit.NO_FIT)
+
+
+def _transfer_failure(complaint: str, network: Network) -> TfenvError:
+    lines = _first_lines(complaint)
+    file = re.search(r"[\w.+!-]+\.(conda|tar\.bz2)\b", complaint)
+    if file is None:
+        return download_failed("packages from conda-forge", lines, network, _FLAG)
+    if re.search(r"hash mismatch|checksum", complaint, re.IGNORECASE):
+        return hash_mismatch(file[0], lines)
+    return download_failed(file[0], lines, network, _FLAG)

@@ -1,38 +1,130 @@
 """Runs rattler in a process of its own, which can be given its own proxy and certificates and can be killed.
 
-Reads one JSON job from standard input and prints one JSON answer.
+Reads one Job from standard input and prints one Answer.
 """
 
 import asyncio
 import json
 import os
+import re
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import rattler
 from rattler.exceptions import SolverError
 
+from tfenv.sources.conda_jobs import Answer, Install, Job, Record, Solve
+from tfenv.sources.model import LockedFile
+from tfenv.util.records import dump, load
 
-def answer(**content: object) -> NoReturn:
-    print(json.dumps(content), flush=True)
+_LARGE_FILE = 10_000_000  # smaller downloads are not announced
+_BROKE_OFF = re.compile(r"timed out|response body|end of file")  # in rattler's words
+
+
+def main() -> None:
+    try:
+        job = load(Job, json.load(sys.stdin))
+        if isinstance(job.task, Solve):
+            finish(asyncio.run(solve(job, job.task)))
+        else:
+            finish(asyncio.run(install(job, job.task)))
+    except Exception as problem:
+        text = str(problem) or repr(problem)
+        finish(Answer(error=text, unsolvable=isinstance(problem, SolverError), broke_off=bool(_BROKE_OFF.search(text))))
+
+
+def finish(answer: Answer) -> NoReturn:
+    print(json.dumps(dump(answer)), flush=True)
     os._exit(0)  # rattler's threads can crash an orderly shutdown
 
 
-def client(job: dict[str, Any], timeout: int | None) -> rattler.Client:
-    return rattler.Client.from_config(rattler.Config(), max_retries=job["retries"], timeout=timeout)
+async def solve(job: Job, task: Solve) -> Answer:
+    source = rattler.SourceConfig(cache_action="cache-or-fetch")
+    if job.offline:
+        source = rattler.SourceConfig(cache_action="force-cache-only")
+    gateway = rattler.Gateway(Path(job.cache, "repodata"), source, None, job.connections, client(job, 10 * job.timeout))
+    virtual_packages = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in task.virtual_packages.items()
+    ]
+    records = await rattler.solve(
+        [job.channel],
+        task.specs,
+        gateway=gateway,
+        platforms=[rattler.Subdir(job.subdir), rattler.Subdir("noarch")],
+        virtual_packages=virtual_packages,
+        constraints=task.constraints,
+    )
+    return Answer(records=tuple(map(from_rattler, records)))
 
 
-class Watch(rattler.InstallerReporter):
+async def install(job: Job, task: Install) -> Answer:
+    channel = rattler.Channel(job.channel).base_url.rstrip("/")
+    layer = rattler.PackageCacheLayer(Path(job.cache, "packages")).with_validation_mode(rattler.ValidationMode.full())
+    config = f"allow-hard-links = {json.dumps(task.hard_links)}\nconcurrency.downloads = {job.connections}"
+    watchdog = Watchdog(task.files)  # type: ignore[abstract]  # the other callbacks keep their empty defaults
+    threading.Thread(target=watchdog.watch, args=(job.timeout,), daemon=True).start()
+    await rattler.install(
+        [to_rattler(file, channel) for file in task.files],
+        task.prefix,
+        installed_packages=[],
+        platform=rattler.Subdir(job.subdir),
+        show_progress=False,
+        client=client(job, None),
+        reporter=watchdog,
+        alternative_target_prefix=task.written_prefix,
+        config=rattler.Config.from_toml(config),
+        package_cache=rattler.PackageCache.from_layers([layer]),
+    )
+    return Answer()
+
+
+def client(job: Job, timeout: int | None) -> rattler.Client:
+    return rattler.Client.from_config(rattler.Config(), max_retries=job.retries, timeout=timeout)
+
+
+def from_rattler(record: rattler.RepoDataRecord) -> Record:
+    row = json.loads(record.to_json())
+    return Record(
+        name=row["name"],
+        version=row["version"],
+        subdir=row["subdir"],
+        file_name=row["fn"],
+        sha256=row.get("sha256"),
+        size=row.get("size"),
+        noarch_python=row.get("noarch") == "python",
+        depends=tuple(row.get("depends", ())),
+    )
+
+
+def to_rattler(file: LockedFile, channel: str) -> rattler.RepoDataRecord:
+    subdir, _, file_name = file.file.partition("/")
+    build = file_name.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
+    record = rattler.PackageRecord(
+        file.name,
+        file.version,
+        rattler.BuildString(build),
+        0,
+        subdir,
+        noarch="python" if file.noarch_python else None,
+        sha256=bytes.fromhex(file.sha256),
+        size=file.size,
+    )
+    return rattler.RepoDataRecord(record, file_name, f"{channel}/{file.file}", channel)
+
+
+class Watchdog(rattler.InstallerReporter):
     """Notices a stalled download. rattler's own time limit is for the whole transfer, and would end a slow one."""
 
-    def __init__(self, files: list[dict[str, Any]]) -> None:
-        self.files = {file["name"]: file for file in files}
-        self.operations: dict[int, dict[str, Any]] = {}
+    def __init__(self, files: Iterable[LockedFile]) -> None:
+        self.files = {file.name: file for file in files}
+        self.operations: dict[int, LockedFile] = {}
         self.active: set[int] = set()
-        self.heard = time.monotonic()
+        self.heard_at = time.monotonic()
 
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
         self.operations[operation] = self.files[package_name]
@@ -40,90 +132,28 @@ class Watch(rattler.InstallerReporter):
 
     def on_download_start(self, cache_entry: int) -> int:
         self.active.add(cache_entry)
-        self.heard = time.monotonic()
+        self.heard_at = time.monotonic()
         file = self.operations[cache_entry]
-        if (file["size"] or 0) > 10e6:
-            print(f"Downloading {file['name']} ({file['size'] >> 20}MiB)", file=sys.stderr, flush=True)
+        if file.size and file.size > _LARGE_FILE:
+            print(f"Downloading {file.name} ({file.size >> 20}MiB)", file=sys.stderr, flush=True)
         return cache_entry
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        self.heard = time.monotonic()
+        self.heard_at = time.monotonic()
         if total is not None and progress >= total:  # what follows is unpacking, which can be silent for long
             self.active.discard(download_idx)
 
     def on_download_completed(self, download_idx: int) -> None:
         self.active.discard(download_idx)
 
-    def guard(self, patience: int) -> None:
+    def watch(self, timeout: int) -> None:
+        """Ends the process when no download has received anything for `timeout` seconds."""
         while True:
             time.sleep(0.2)
-            if (waiting := list(self.active)) and time.monotonic() - self.heard > patience:
-                answer(error=f"{self.operations[waiting[0]]['file']}: timed out, nothing came for {patience} s")
-
-
-async def solve(job: dict[str, Any]) -> object:
-    source = rattler.SourceConfig(cache_action="force-cache-only" if job["offline"] else "cache-or-fetch")
-    virtual = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-        for name, version in job["virtual"].items()
-    ]
-    records = await rattler.solve(
-        [job["channel"]],
-        job["specs"],
-        gateway=rattler.Gateway(
-            Path(job["cache"], "repodata"), source, None, job["connections"], client(job, 10 * job["timeout"])
-        ),
-        platforms=[job["subdir"], "noarch"],
-        virtual_packages=virtual,
-        constraints=job["constraints"],
-    )
-    return [json.loads(record.to_json()) for record in records]
-
-
-async def install(job: dict[str, Any]) -> object:
-    base = rattler.Channel(job["channel"]).base_url.rstrip("/")
-    records = []
-    for file in job["files"]:
-        subdir, _, name = file["file"].partition("/")
-        record = rattler.PackageRecord(
-            file["name"],
-            file["version"],
-            rattler.BuildString(name.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]),
-            0,
-            subdir,
-            noarch="python" if file["noarch_python"] else None,
-            sha256=bytes.fromhex(file["sha256"]),
-            size=file["size"],
-        )
-        records.append(rattler.RepoDataRecord(record, name, f"{base}/{file['file']}", base))
-    layer = rattler.PackageCacheLayer(Path(job["cache"], "packages")).with_validation_mode(
-        rattler.ValidationMode.full()
-    )
-    watch = Watch(job["files"])  # type: ignore[abstract]  # the other callbacks keep their empty defaults
-    threading.Thread(target=watch.guard, args=(job["timeout"],), daemon=True).start()
-    await rattler.install(
-        records,
-        job["prefix"],
-        installed_packages=[],
-        platform=rattler.Subdir(job["subdir"]),
-        show_progress=False,
-        client=client(job, None),
-        reporter=watch,
-        alternative_target_prefix=job["written_prefix"],
-        config=rattler.Config.from_toml(
-            f"allow-hard-links = {str(job['link']).lower()}\nconcurrency.downloads = {job['connections']}"
-        ),
-        package_cache=rattler.PackageCache.from_layers([layer]),
-    )
-    return None
-
-
-def main() -> None:
-    job = json.load(sys.stdin)
-    try:
-        answer(result=asyncio.run({"solve": solve, "install": install}[job["do"]](job)))
-    except Exception as problem:
-        answer(error=str(problem) or repr(problem), unsolvable=isinstance(problem, SolverError))
+            waiting = list(self.active)
+            if waiting and time.monotonic() - self.heard_at > timeout:
+                file = self.operations[waiting[0]]
+                finish(Answer(error=f"{file.file}: timed out, nothing came for {timeout} s", broke_off=True))
 
 
 if __name__ == "__main__":

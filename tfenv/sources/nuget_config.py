@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from tfenv.projects.msbuild import locate, read_xml
 from tfenv.sources.download import Credentials
 from tfenv.sources.network import Network
+from tfenv.util.xml_files import locate, read_xml
+
+_PACKAGE_FOLDER = "globalpackagesfolder"
 
 
 @dataclass(frozen=True)
@@ -18,66 +20,103 @@ class Feed:
     auth: Credentials = field(default=None, repr=False)
 
 
+@dataclass(repr=False)
+class _Config:
+    """The sections of all the files, merged. Keys are in lower case."""
+
+    sources: dict[str, str] = field(default_factory=dict)
+    disabled: dict[str, str] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)
+    logins: dict[str, Credentials] = field(default_factory=dict)
+
+    def add_file(self, file: Path) -> None:
+        for section in read_xml(file, "NuGet.Config"):
+            if section.tag == "packagesources":
+                _merge(section, self.sources, file.parent)
+            elif section.tag == "disabledpackagesources":
+                _merge(section, self.disabled, file.parent)
+            elif section.tag == "config":
+                _merge(section, self.options, file.parent)
+            elif section.tag == "packagesourcecredentials":
+                self.logins |= {_source_name(source.tag): _login(source) for source in section}
+
+    def enabled_feeds(self) -> list[Feed]:
+        """The nearest file's come first."""
+        return [
+            Feed(location, _login_from_environment(name) or self.logins.get(name))
+            for name, location in reversed(self.sources.items())
+            if self.disabled.get(name, "").lower() != "true"
+        ]
+
+    def feed_at(self, location: str) -> Feed:
+        """The feed at a location, with its credentials if it is one of those configured."""
+        for feed in self.enabled_feeds():
+            if feed.location == location:
+                return feed
+        return Feed(location)
+
+
 def feeds(network: Network) -> list[Feed]:
     """The folder of restored packages first, then --nuget-source or else the configured feeds."""
-    sections: dict[str, dict[str, str]] = {"packagesources": {}, "disabledpackagesources": {}, "config": {}}
-    logins: dict[str, Credentials] = {}
+    config = _Config()
     for file in _config_files(network.project_dir or Path.cwd()):
-        for section in read_xml(file, "NuGet.Config"):
-            if section.tag in sections:
-                _merge(section, sections[section.tag], file.parent)
-            elif section.tag == "packagesourcecredentials":
-                logins |= {_source_name(source.tag): _login(source) for source in section}
-    folder = os.environ.get("NUGET_PACKAGES") or sections["config"].get("globalpackagesfolder")
-    configured = [
-        Feed(location, _from_environment(name) or logins.get(name))
-        for name, location in reversed(sections["packagesources"].items())
-        if sections["disabledpackagesources"].get(name, "").lower() != "true"
-    ]
-    chosen = [
-        next((feed for feed in configured if feed.location == source), Feed(source)) for source in network.nuget_sources
-    ]
-    return [Feed(folder or os.path.expanduser("~/.nuget/packages")), *(chosen or configured)]
+        config.add_file(file)
+    folder = os.environ.get("NUGET_PACKAGES") or config.options.get(_PACKAGE_FOLDER)
+    restored = Feed(folder or os.path.expanduser("~/.nuget/packages"))
+    if network.nuget_sources:
+        return [restored, *map(config.feed_at, network.nuget_sources)]
+    return [restored, *config.enabled_feeds()]
 
 
 def _config_files(start: Path) -> list[Path]:
     """Farthest first, so that nearer ones override."""
-    home = Path(os.path.expanduser("~"))
-    user = (
-        [Path(os.environ.get("APPDATA", ""), "NuGet")]
-        if sys.platform == "win32"
-        else [home / ".config/NuGet", home / ".nuget/NuGet"]
-    )
+    if sys.platform == "win32":
+        folders = [Path(os.environ.get("APPDATA", ""), "NuGet")]
+    else:
+        home = Path(os.path.expanduser("~"))
+        folders = [home / ".config/NuGet", home / ".nuget/NuGet"]
     start = start.absolute()
-    return list(filter(None, (locate(folder, "NuGet.Config") for folder in [*user, *reversed(start.parents), start])))
-
-
-def _expand(text: str) -> str:
-    return re.sub(r"%(\w+)%", lambda match: os.environ.get(match[1], match[0]), text)
+    folders += [*reversed(start.parents), start]
+    files = [locate(folder, "NuGet.Config") for folder in folders]
+    return [file for file in files if file]
 
 
 def _merge(section: Element, values: dict[str, str], folder: Path) -> None:
+    """Applies a section's clear, remove and add items. Its paths are relative to `folder`."""
     for item in section:
-        key, value = item.get("key", "").strip().lower(), _expand(item.get("value", "").strip())
+        key = item.get("key", "").strip().lower()
+        value = _expand_variables(item.get("value", "").strip())
         if item.tag == "clear":
             values.clear()
         elif item.tag == "remove":
             values.pop(key, None)
         elif item.tag == "add" and value:
-            is_path = (section.tag == "packagesources" or key == "globalpackagesfolder") and "://" not in value
-            values[key] = str(folder / value.replace("\\", os.sep)) if is_path else value
+            is_location = section.tag == "packagesources" or key == _PACKAGE_FOLDER
+            if is_location and "://" not in value:
+                value = str(folder / value.replace("\\", os.sep))
+            values[key] = value
+
+
+def _expand_variables(text: str) -> str:
+    return re.sub(r"%(\w+)%", lambda match: os.environ.get(match[1], match[0]), text)
 
 
 def _source_name(tag: str) -> str:
+    """Undoes XML's escapes in a name, such as _x0020_ for a space."""
     return re.sub(r"_x([0-9a-f]{4})_", lambda match: chr(int(match[1], 16)), tag)
 
 
 def _login(source: Element) -> Credentials:
-    values = {item.get("key", "").lower(): _expand(item.get("value", "")) for item in source}
-    return (values.get("username", ""), values["cleartextpassword"]) if "cleartextpassword" in values else None
+    values = {item.get("key", "").lower(): _expand_variables(item.get("value", "")) for item in source}
+    if "cleartextpassword" not in values:
+        return None
+    return values.get("username", ""), values["cleartextpassword"]
 
 
-def _from_environment(name: str) -> Credentials:
-    text = next((v for k, v in os.environ.items() if k.lower() == f"nugetpackagesourcecredentials_{name}"), "")
-    match = re.search(r"Username=(.*?);\s*Password=([^;]*)", text, re.IGNORECASE)
-    return (match[1], match[2]) if match else None
+def _login_from_environment(source_name: str) -> Credentials:
+    for name, value in os.environ.items():
+        if name.lower() != f"nugetpackagesourcecredentials_{source_name}":
+            continue
+        if match := re.search(r"Username=(.*?);\s*Password=([^;]*)", value, re.IGNORECASE):
+            return match[1], match[2]
+    return None

@@ -2,8 +2,6 @@
 
 import os
 import re
-import sys
-import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,70 +10,71 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from tfenv.errors import Exit, TfenvError
 from tfenv.findings import error
-from tfenv.profiles import catalog
-from tfenv.profiles.model import Packages, Source
+from tfenv.host.platforms import OSX_ARM64, OSX_X64, WIN_X64, Platform
+from tfenv.profiles.model import Packages
 from tfenv.sources import cache
-from tfenv.sources.model import Detail, LockedFile, download_failed, hash_mismatch, only_downloads
-from tfenv.sources.network import CONNECTIONS, Network, child_environment, path_of_url, python_index, retries, timeout
+from tfenv.sources.failures import download_failed, hash_mismatch
+from tfenv.sources.model import Detail, LockedFile, only_downloads
+from tfenv.sources.network import Network
+from tfenv.sources.pylock import read_pylock
+from tfenv.sources.uv_command import run_uv, uv_program
 from tfenv.util import process
-from tfenv.util.files import file_name_of, sha256_of
+from tfenv.util.files import file_name_of
 from tfenv.util.redaction import redact
-from tfenv.util.versions import numbers
+from tfenv.util.versions import older
 
-_TRIPLES = {"win-x64": "x86_64-pc-windows-msvc", "osx-x64": "x86_64-apple-darwin", "osx-arm64": "aarch64-apple-darwin"}
-_SYSCONFIG = threading.Lock()  # before Python 3.12, a second thread can see its variables half filled
-_UV_GLIBCS = (17, 28, *range(31, 41))
-_OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
-# The user's UV_ variables that say how to connect. The others could change what is installed.
-_PASSED_ON = re.compile(
-    r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|INDEX_STRATEGY|KEYRING_PROVIDER|NATIVE_TLS|SYSTEM_CERTS|CONCURRENT_\w+|CREDENTIALS_DIR)"
-)
+_TRIPLES = {WIN_X64: "x86_64-pc-windows-msvc", OSX_X64: "x86_64-apple-darwin", OSX_ARM64: "aarch64-apple-darwin"}
+_NEWER_MANYLINUX_LEVELS = range(31, 41)  # the minor versions of glibc that uv knows, besides 17 and 28
+
+# What uv prints.
+_PROGRESS = re.compile(r"\s*(Using |Resolved |Download(ing|ed) |Prepared )")
+_INDEX_UNREACHABLE = re.compile(r"\b40[13]\b|could not be queried")
+_TENSORFLOW_NOT_LISTED = re.compile(r"Because tensorflow(-(cpu|gpu|intel|rocm))?(\[[\w-]+\])? was not found")
+_AROUND_THE_CAUSE = re.compile(r"^.*?(?=Because|[Cc]ause:)|[Cc]ause: |[\u2500-\u25ff\xd7]")
 
 
 @dataclass(frozen=True)
 class Interpreter:
     """The Python that wheels are chosen for. It need not exist on this machine."""
 
-    platform: str
+    platform: Platform
     python: str
     glibc: str | None = None
 
     def arguments(self) -> list[str]:
+        return ["--python-version", self.python, "--python-platform", self._triple()]
+
+    def _triple(self) -> str:
+        if self.platform in _TRIPLES:
+            return _TRIPLES[self.platform]
+        if self.platform.architecture == "arm64":
+            return f"aarch64-manylinux_2_{self._manylinux_level()}"
+        return f"x86_64-manylinux_2_{self._manylinux_level()}"
+
+    def _manylinux_level(self) -> int:
+        glibc = self.glibc or "2.28"
         # uv knows no level between 2.17 and 2.28; wheels for 2.27 are found under 2.28 and checked afterwards.
-        have = (*numbers(self.glibc or "2.28"), 0, 0)[1]
-        level = max((known for known in _UV_GLIBCS if known <= have + (have == 27)), default=17)
-        machine = "aarch64" if self.platform.endswith("arm64") else "x86_64"
-        return [
-            "--python-version",
-            self.python,
-            "--python-platform",
-            _TRIPLES.get(self.platform, f"{machine}-manylinux_2_{level}"),
-        ]
-
-
-def glibc_floor(file: str) -> str | None:
-    """The oldest glibc that a wheel's name admits."""
-    floors = [
-        _OLD_MANYLINUX.get(old) or f"2.{new}" for old, new in re.findall(r"(manylinux\d+)_|manylinux_2_(\d+)_", file)
-    ]
-    return min(floors, key=numbers, default=None)
+        if older(glibc, "2.27"):
+            return 17
+        reached = [level for level in _NEWER_MANYLINUX_LEVELS if not older(glibc, f"2.{level}")]
+        return max(reached, default=28)
 
 
 def resolve_wheels(
     packages: Packages, interpreter: Interpreter, network: Network, *, dependencies: bool
 ) -> list[LockedFile]:
-    direct = [f"{name} @ {address}" for name, address in _direct(packages).items()]
+    """Chooses one file for each package and, with `dependencies`, for all that they need."""
+    own_wheels = [f"{name} @ {address}" for name, address in _own_wheels(packages).items()]
+    requirements = "\n".join([*packages.wheels, *own_wheels])
+    arguments = ["pip", "compile", "-", "--format", "pylock.toml", "--quiet", *_selection(packages, interpreter)]
+    if not dependencies:
+        arguments.append("--no-deps")
     with cache.scratch() as folder:
-        arguments = ["pip", "compile", "-", "--format", "pylock.toml", "--quiet", *_selection(packages, interpreter)]
-        for option in ("constraints", "overrides", "excludes"):
-            if lines := getattr(packages, option):
-                (folder / f"{option}.txt").write_text("\n".join(lines), encoding="utf-8")
-                arguments += [f"--{option}", f"{option}.txt"]
-        arguments += [] if dependencies else ["--no-deps"]
-        outcome = _uv(arguments, packages, network, folder, "\n".join([*packages.wheels, *direct]))
+        arguments += _write_lists(packages, folder)
+        outcome = run_uv(arguments, network, repositories=packages.repositories, cwd=folder, stdin=requirements)
         if not outcome.ok:
-            raise _failure(outcome, network, resolving=True)
-        return [_locked(entry, folder, network) for entry in catalog.parse_toml(outcome.stdout).get("packages", ())]
+            raise _resolve_failure(outcome, network)
+        return read_pylock(outcome.stdout, folder, network)
 
 
 def install_wheels(
@@ -87,143 +86,91 @@ def install_wheels(
     detail: Detail,
 ) -> None:
     """Unpacks exactly these files into `target`. They share the cache's bytes, and must only be read."""
-    direct = _direct(packages)
-    lines = [
-        (f"{file.name} @ {direct[file.name]}" if file.name in direct else f"{file.name}=={file.version}")
-        + f" --hash=sha256:{file.sha256}"
-        for file in files
-    ]
+    own_wheels = _own_wheels(packages)
+    pins = "\n".join(_pin(file, own_wheels) for file in files)
     arguments = ["pip", "install", "-r", "-", "--no-deps", "--require-hashes", "--target", os.fspath(target.absolute())]
-    arguments += ["--link-mode", "hardlink"]
-
+    arguments += ["--link-mode", "hardlink", *_selection(packages, interpreter)]
     on_line = only_downloads(detail)
-    with cache.scratch() as folder:
-        outcome = _uv(
-            [*arguments, *_selection(packages, interpreter)], packages, network, folder, "\n".join(lines), on_line
-        )
+    with cache.scratch() as cwd:
+        outcome = run_uv(arguments, network, repositories=packages.repositories, cwd=cwd, stdin=pins, on_line=on_line)
     if not outcome.ok:
-        if name := re.search(r"[Hh]ash mismatch for `([\w.-]+)", outcome.stderr):
-            forget([name[1]], wait=False)
-            file = next((file.file for file in files if file.name == canonicalize_name(name[1])), name[1])
-            raise hash_mismatch(file, outcome.tail())
-        raise _failure(outcome, network, resolving=False)
+        if mismatch := re.search(r"[Hh]ash mismatch for `([\w.-]+)", outcome.stderr):
+            forget([mismatch[1]], timeout=5)
+            raise hash_mismatch(_file_of(mismatch[1], files), outcome.tail())
+        raise _transfer_failure(outcome, network)
     (target / ".lock").unlink(missing_ok=True)
 
 
-def forget(names: Iterable[str], wait: bool = True) -> None:
-    """Drops packages from the cache, so that they are fetched again."""
-    command = [_uv_program(), "cache", "clean", "--no-config", "--cache-dir", os.fspath(cache.part("wheels")), *names]
-    process.run(command, timeout=600 if wait else 5)
+def forget(names: Iterable[str], timeout: float = 600) -> None:
+    """Drops packages from the cache, so that they are fetched again. uv first waits for the cache's other users."""
+    command = [uv_program(), "cache", "clean", "--no-config", "--cache-dir", os.fspath(cache.part("wheels")), *names]
+    process.run(command, timeout=timeout)
 
 
-def _uv_program() -> str:
-    from uv import find_uv_bin
-
-    with _SYSCONFIG:
-        return find_uv_bin()
-
-
-def _direct(packages: Packages) -> dict[str, str]:
-    return {
-        parse_wheel_filename(file_name_of(place))[0]: place if "://" in place else Path(place).absolute().as_uri()
-        for place in packages.locations
-    }
+def _own_wheels(packages: Packages) -> dict[str, str]:
+    """The addresses of the wheels that the user named as files, by package name."""
+    addresses: dict[str, str] = {}
+    for location in packages.locations:
+        name, *_ = parse_wheel_filename(file_name_of(location))
+        if "://" in location:
+            addresses[name] = location
+        else:
+            addresses[name] = Path(location).absolute().as_uri()
+    return addresses
 
 
 def _selection(packages: Packages, interpreter: Interpreter) -> list[str]:
-    """Wheels only: a source package runs its own code, and would be built for the wrong Python."""
-    named = [word for name in packages.from_source for word in ("--no-binary", name)]
-    return [*interpreter.arguments(), "--only-binary", ":all:", *named]
+    """The flags that say which files may be chosen."""
+    # Wheels only: a source package runs its own code, and would be built for the wrong Python.
+    arguments = [*interpreter.arguments(), "--only-binary", ":all:"]
+    for name in packages.from_source:
+        arguments += ["--no-binary", name]
+    return arguments
 
 
-def _repositories(packages: Packages, network: Network) -> tuple[list[str], list[str]]:
-    """AMD's indexes and flat listings."""
-    indexes: list[str] = []
-    listings: list[str] = []
-    for entry in packages.repositories:
-        key, _, folder = entry.partition(":")
-        if row := catalog.table("rocm")["repositories"].get(key):
-            site = network.rocm_mirror or os.environ.get("TFENV_TF_ROCM_MIRROR") or row["site"]
-            (listings if row.get("flat") else indexes).append(
-                "/".join(filter(None, [site.rstrip("/"), row["path"], folder])) + "/"
-            )
-    return indexes, listings
+def _write_lists(packages: Packages, folder: Path) -> list[str]:
+    """Writes the lists that uv takes only as files, and returns the flags that name them."""
+    lists = {"constraints": packages.constraints, "overrides": packages.overrides, "excludes": packages.excludes}
+    arguments = []
+    for option, lines in lists.items():
+        if lines:
+            (folder / f"{option}.txt").write_text("\n".join(lines), encoding="utf-8")
+            arguments += [f"--{option}", f"{option}.txt"]
+    return arguments
 
 
-def _uv(
-    arguments: list[str], packages: Packages, network: Network, cwd: Path, stdin: str, on_line: Detail | None = None
-) -> process.Outcome:
-    index = python_index(network)
-    indexes, listings = _repositories(packages, network)
-    env = {k: v for k, v in child_environment().items() if not k.startswith("UV_") or _PASSED_ON.fullmatch(k)}
-    # Addresses travel in variables, because other users can read a command line.
-    settings = {
-        "UV_DEFAULT_INDEX": index.default,
-        "UV_INDEX": " ".join(indexes + index.extras),
-        "UV_FIND_LINKS": ",".join(listings + index.find_links),
-        "UV_INSECURE_HOST": " ".join([*index.trusted_hosts, *os.environ.get("UV_INSECURE_HOST", "").split()]),
-        "UV_INDEX_STRATEGY": env.get("UV_INDEX_STRATEGY")
-        or ("unsafe-best-match" if index.pip_rules or indexes else None),
-        "UV_CONCURRENT_DOWNLOADS": env.get("UV_CONCURRENT_DOWNLOADS") or str(CONNECTIONS),
-        "UV_HTTP_TIMEOUT": str(timeout()),
-        "UV_HTTP_RETRIES": str(retries()),
-        "UV_CACHE_DIR": os.fspath(cache.part("wheels")),
-    }
-    env |= {name: value for name, value in settings.items() if value}
-    flags = ["--no-config", "--no-progress", "--color", "never", "--no-python-downloads", "--python", sys.executable]
-    flags += ["--offline"] * network.offline + ["--no-index"] * index.no_index
-    return process.run_streaming([_uv_program(), *arguments, *flags], env=env, cwd=cwd, stdin=stdin, on_line=on_line)
+def _pin(file: LockedFile, own_wheels: dict[str, str]) -> str:
+    """The requirement that only this file satisfies."""
+    if file.name in own_wheels:
+        return f"{file.name} @ {own_wheels[file.name]} --hash=sha256:{file.sha256}"
+    return f"{file.name}=={file.version} --hash=sha256:{file.sha256}"
 
 
-def _failure(outcome: process.Outcome, network: Network, resolving: bool) -> TfenvError:
-    lines = [
-        line for line in outcome.tail(14) if not re.match(r"\s*(Using |Resolved |Download(ing|ed) |Prepared )", line)
-    ]
-    text = " ".join(" ".join(lines).split())
-    unreachable = network.offline or re.search(r"\b40[13]\b|could not be queried", text)
+def _file_of(package: str, files: Sequence[LockedFile]) -> str:
+    file_names = {file.name: file.file for file in files}
+    return file_names.get(canonicalize_name(package), package)
+
+
+def _complaint(outcome: process.Outcome) -> list[str]:
+    return [line for line in outcome.tail(14) if not _PROGRESS.match(line)]
+
+
+def _resolve_failure(outcome: process.Outcome, network: Network) -> TfenvError:
+    text = re.sub(r"\s+", " ", " ".join(_complaint(outcome)))
+    if network.offline or not _is_conflict(text):
+        return _transfer_failure(outcome, network)
+    cause = redact(_AROUND_THE_CAUSE.sub("", text).strip())
+    fix = "Check the names and versions given with --with and -r, or choose another --tensorflow or --python."
+    return TfenvError(error("packages-conflict", "the packages cannot be installed together", cause, fix), Exit.NO_FIT)
+
+
+def _is_conflict(complaint: str) -> bool:
     # An index that lacks TensorFlow itself is a wrong address, not a conflict between packages.
-    unreachable = unreachable or re.search(
-        r"Because (tensorflow|tensorflow-(cpu|gpu|intel|rocm))(\[[\w-]+\])? was not found", text
-    )
-    if resolving and "No solution found" in text and not unreachable:
-        cause = redact(re.sub(r"^.*?(?=Because|[Cc]ause:)|[Cc]ause: |[\u2500-\u25ff\xd7]", "", text).strip())
-        fix = "Check the names and versions given with --with and -r, or choose another --tensorflow or --python."
-        return TfenvError(
-            error("packages-conflict", "the packages cannot be installed together", cause, fix), Exit.NO_FIT
-        )
-    return download_failed("the Python packages", lines or [f"uv {outcome.ending}"], network, "--index-url")
+    if _INDEX_UNREACHABLE.search(complaint) or _TENSORFLOW_NOT_LISTED.search(complaint):
+        return False
+    return "No solution found" in complaint
 
 
-def _locked(entry: catalog.Row, cwd: Path, network: Network) -> LockedFile:
-    def name_of(option: catalog.Row) -> str:
-        return str(option.get("name") or file_name_of(option.get("url") or option["path"]))
-
-    options = entry.get("wheels") or [entry.get("archive") or entry["sdist"]]
-    # A compiled build beats a pure one, and of those the one for the oldest glibc runs in the most places.
-    option = min(
-        options,
-        key=lambda o: (
-            name_of(o).endswith("-any.whl"),
-            "-linux_" in name_of(o),
-            numbers(glibc_floor(name_of(o)) or "0"),
-        ),
-    )
-    digest, size, url = option.get("hashes", {}).get("sha256"), option.get("size"), option.get("url", "")
-    published = digest is not None
-    if digest is None:
-        if url and not url.startswith("file:"):
-            from tfenv.sources.download import download
-
-            path = download(url, network, flag="--index-url")
-        else:
-            path = path_of_url(url) if url else cwd / option["path"]
-        digest, size = sha256_of(path), path.stat().st_size
-    return LockedFile(
-        source=Source.WHEEL,
-        name=entry["name"],
-        version=entry.get("version") or str(parse_wheel_filename(name_of(option))[1]),
-        file=name_of(option),
-        sha256=digest,
-        size=size,
-        published_hash=published,
-    )
+def _transfer_failure(outcome: process.Outcome, network: Network) -> TfenvError:
+    lines = _complaint(outcome) or [f"uv {outcome.ending}"]
+    return download_failed("the Python packages", lines, network, "--index-url")

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import stat
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,15 +16,16 @@ import zstandard
 
 from tfenv.dotnet.loader import loader_files
 from tfenv.errors import Exit, TfenvError, bad_input
+from tfenv.findings import Command, Fix
 from tfenv.runtime.manifest import IN_USE, LOCK, MANIFEST, Manifest, Runtime, manifest_file, manifest_from
 from tfenv.runtime.selection import damaged_files
-from tfenv.sources.unpack import BROKEN, Entry, Refused, extract, tar_entries, unusable_archive
+from tfenv.sources.unpack import BROKEN, Destination, Entry, Refused, extract, tar_entries, unusable_archive
 from tfenv.storage.folder import OWNED, lock_of
 from tfenv.storage.inventory import INVENTORY, compare, files_of, own_files, read_inventory, total_size
 from tfenv.util.files import MB, TEXT_LIMIT, to_json
 from tfenv.util.records import dump
 
-_FIX = "Copy it again, or make a new one with `tfenv pack`."
+_FIX: Fix = ("Copy it again.", Command.of("tfenv", "pack", label="Or make a new one, where the deployment is"))
 _END_OF_TIME = 1 << 63
 
 
@@ -78,9 +80,13 @@ def _add_runtime(archive: tarfile.TarFile, folder: Path, runtime: Runtime) -> No
 
 
 def _for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Drops the owner, and lets everyone read."""
     member.uid = member.gid = 0
     member.uname = member.gname = ""
-    member.mode = 0o755 if member.mode & 0o100 else 0o644
+    if member.mode & stat.S_IXUSR:
+        member.mode = 0o755
+    else:
+        member.mode = 0o644
     member.mtime = int(member.mtime)
     return member
 
@@ -97,15 +103,15 @@ class Bundle:
         """Unpacks each runtime that `roots` names by its path. `check_size` is told its size before its files come."""
         measured: set[Path] = set()
 
-        def place(name: str) -> tuple[Path, str] | None:
-            parts = name.split("/", 2)
+        def place(name: str) -> Destination | None:
+            parts = name.split("/", 2)  # "runtimes", the runtime's name, and the path within it
             root = roots.get("/".join(parts[:2]))
             if root is None or len(parts) < 3:
                 return None
             if parts[2] != INVENTORY and root not in measured:  # the inventory comes first
                 measured.add(root)
                 check_size(total_size(read_inventory(root) or {}))
-            return root, parts[2]
+            return Destination(root, parts[2])
 
         try:
             extract(self._entries, place)
@@ -137,7 +143,7 @@ def open_bundle(path: Path) -> Iterator[Bundle]:
 def _read_manifest(path: Path, entries: Iterator[Entry]) -> Manifest:
     first = next(entries, None)
     source = None
-    if first and first.open and first.name == MANIFEST and first.size <= TEXT_LIMIT:
+    if first and _is_manifest(first.header):
         source = first.open()
     if source is None:
         raise Refused(f"it does not start with {MANIFEST}, so it is not a bundle")
@@ -146,3 +152,7 @@ def _read_manifest(path: Path, entries: Iterator[Entry]) -> Manifest:
     except (ValueError, RecursionError) as problem:
         raise Refused(f"its {MANIFEST} is not valid JSON") from problem
     return manifest_from(data, manifest_file(path, _FIX))
+
+
+def _is_manifest(header: tarfile.TarInfo) -> bool:
+    return header.isreg() and header.name == MANIFEST and header.size <= TEXT_LIMIT

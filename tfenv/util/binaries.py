@@ -1,18 +1,17 @@
 """What a shared library needs and where it looks, read from the file without loading it."""
 
+import logging
 import mmap
 import os
-import struct
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
-_LOAD, _DYNAMIC, _INTERPRETER = 1, 2, 3  # ELF segments
-_NEEDED, _STRINGS, _SONAME, _RPATH, _RUNPATH = 1, 5, 14, 15, 29  # and dynamic tags
-_VERSIONS_DEFINED, _VERSIONS_NEEDED = 0x6FFFFFFC, 0x6FFFFFFE
-_LONGEST = 1 << 16  # of a text or a table, so that a damaged file is soon done with
+import pefile
+
+from tfenv.util import elf
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,86 +26,56 @@ class Binary:
 
 
 def read_binary(path: Path) -> Binary:
-    """ELF or PE. Any other or damaged file needs nothing, as far as can be told."""
+    """Reads an ELF or a PE file. Any other or damaged file needs nothing, as far as can be told."""
     try:
         with path.open("rb") as file:
             magic = file.read(4)
         if magic == b"\x7fELF":
             return _read_elf(path)
-        if magic[:2] == b"MZ":
+        if magic.startswith(b"MZ"):
             return _read_pe(path)
-    except Exception:  # the parsers raise many types for cut-short files
-        pass
+    except Exception as problem:  # the parsers raise many types for cut-short files
+        log.debug("cannot read the headers of %s: %s", path, problem)
     return Binary()
 
 
 def _read_elf(path: Path) -> Binary:
-    """Reads what the loader reads. pyelftools opens every section first, which takes half a second for TensorFlow."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        wide, order = data[4] == 2, "<" if data[5] == 1 else ">"
-
-        def at(offset: int, layout: str) -> tuple[int, ...]:
-            return struct.unpack_from(order + layout, data, offset)
-
-        def text(offset: int) -> str:
-            return os.fsdecode(data[offset : data.find(b"\0", offset, offset + _LONGEST) + 1][:-1])
-
-        start, step, count = at(32, "Q14xHH") if wide else at(28, "I10xHH")
-        # Each is its type, its place in the file, its address and its size.
-        segments = [at(start + step * index, "I4xQQ8xQ" if wide else "III4xI") for index in range(count)]
-        tags: defaultdict[int, list[int]] = defaultdict(list)
-        for _, offset, _, length in (segment for segment in segments if segment[0] == _DYNAMIC):
-            entries = struct.iter_unpack(
-                order + ("qQ" if wide else "iI"), data[offset : offset + min(length, _LONGEST)]
-            )
-            for tag, value in takewhile(lambda entry: entry[0], entries):
-                tags[tag].append(value)
-
-        def places(tag: int) -> list[int]:
-            loaded = [segment[1:] for segment in segments if segment[0] == _LOAD]
-            return [
-                place + a - address for a in tags[tag] for place, address, size in loaded if 0 <= a - address < size
-            ]
-
-        def names(offsets: Iterable[int]) -> list[str]:
-            return [text(table + offset) for table in places(_STRINGS)[:1] for offset in offsets]
-
-        def chain(offsets: Iterable[int], layout: str) -> Iterator[tuple[int, int]]:
-            """Linked records: the place of each, and its one field of interest."""
-            for offset in offsets:
-                for _ in range(_LONGEST >> 6):
-                    value, following = at(offset, layout)
-                    yield offset, value
-                    if not following:
-                        break
-                    offset += following
-
-        wanted = chain((place + first for place, first in chain(places(_VERSIONS_NEEDED), "8xII")), "8xII")
-        offered = (at(place + first, "I")[0] for place, first in chain(places(_VERSIONS_DEFINED), "12xII"))
-        folders = ":".join(names(tags[_RUNPATH] or tags[_RPATH])).replace("${ORIGIN}", "$ORIGIN").split(":")
-        origin = str(path.absolute().parent)
+        image = elf.ElfFile(data)
+        runpath = image.names(elf.RUNPATH)
+        rpath = image.names(elf.RPATH)
         return Binary(
-            soname=next(iter(names(tags[_SONAME])), None),
-            needed=tuple(names(tags[_NEEDED])),
-            runpath=tuple(dict.fromkeys(Path(entry.replace("$ORIGIN", origin)) for entry in folders if entry)),
-            rpath=bool(tags[_RPATH]) and not tags[_RUNPATH],
-            interpreter=next((text(segment[1]) for segment in segments if segment[0] == _INTERPRETER), None),
-            needs_versions=frozenset(names(name for _, name in wanted)),
-            offers_versions=frozenset(names(offered)),
+            soname=next(iter(image.names(elf.SONAME)), None),
+            needed=tuple(image.names(elf.NEEDED)),
+            runpath=_search_folders(runpath or rpath, origin=path.absolute().parent),
+            rpath=bool(rpath) and not runpath,
+            interpreter=image.interpreter(),
+            needs_versions=frozenset(image.needed_versions()),
+            offers_versions=frozenset(image.defined_versions()),
         )
 
 
-def _read_pe(path: Path) -> Binary:
-    import pefile
+def _search_folders(search_paths: list[str], origin: Path) -> tuple[Path, ...]:
+    """The folders in lists that are joined with colons, each once."""
+    entries = ":".join(search_paths).replace("${ORIGIN}", "$ORIGIN").split(":")
+    folders = [Path(entry.replace("$ORIGIN", str(origin))) for entry in entries if entry]
+    return tuple(dict.fromkeys(folders))
 
+
+def _read_pe(path: Path) -> Binary:
     with pefile.PE(os.fspath(path), fast_load=True) as image:
-        imports = [pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]]
-        image.parse_data_directories(imports, import_dllnames_only=True)
-        return Binary(needed=tuple(entry.dll.decode() for entry in getattr(image, "DIRECTORY_ENTRY_IMPORT", ())))
+        directories = [pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]]
+        image.parse_data_directories(directories, import_dllnames_only=True)
+        imports = getattr(image, "DIRECTORY_ENTRY_IMPORT", ())
+        return Binary(needed=tuple(entry.dll.decode() for entry in imports))
 
 
 def find_in(folders: Iterable[Path], name: str) -> Path | None:
-    return next((folder / name for folder in folders if os.path.isfile(folder / name)), None)
+    """The file of this name in the first folder that has one."""
+    for folder in folders:
+        if os.path.isfile(folder / name):
+            return folder / name
+    return None
 
 
 def dependency_order(libraries: dict[str, Path], roots: Iterable[str]) -> list[str]:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.cli import tfenv
 from tfenv import TfenvError
+from tfenv.findings import Command
 from tfenv.projects.dotnet import binding_of
 
 
@@ -143,8 +144,15 @@ def test_reads_the_binding(name, encoding, tmp_path):
 def test_says_which_flag_to_pass(text, tmp_path):
     with pytest.raises(TfenvError) as failure:
         binding_of(write(tmp_path, {"a.csproj": text}))
-    assert failure.value.status == 2
+    assert (failure.value.finding.code, failure.value.status) == ("binding-unclear", 2)
     assert "--binding" in failure.value.finding.fix
+
+
+def test_a_damaged_restore(tmp_path):
+    with pytest.raises(TfenvError) as failure:
+        binding_of(write(tmp_path, {"a.csproj": proj(ref("0.150.0")), "obj/project.assets.json": "{"}))
+    assert failure.value.finding.code == "project-damaged"
+    assert Command.of("dotnet", "restore") in failure.value.finding.actions
 
 
 def test_from_the_command_line(tmp_path):

@@ -48,5 +48,5 @@ def test_requirements(folder, text):
     (folder / "r.txt").write_text(text, encoding="utf-8")
     with answers_or_refuses():
         found = read_requirements([folder / "r.txt"])
-        wish = understand(tfenv.Request(packages=found.packages, constraints=found.constraints))
-        assert not any(package.startswith("-") for package in wish.packages)
+        request = understand(tfenv.Request(packages=found.packages, constraints=found.constraints))
+        assert not any(package.startswith("-") for package in request.packages)

@@ -13,34 +13,19 @@ from tfenv import Request, TfenvError, resolve
 from tfenv.builder.fetch import Fetcher
 from tfenv.deployer.options import Progress
 from tfenv.host.model import Target
+from tfenv.host.platforms import LINUX_X64
 from tfenv.host.target_file import with_flags
 from tfenv.profiles.model import Packages
 from tfenv.sources import cache
 from tfenv.sources.conda import install_conda, solve_conda
-from tfenv.sources.download import download
-from tfenv.sources.network import Network, conda_channel, python_index
+from tfenv.sources.download import NotThere, download
+from tfenv.sources.network import Network
 from tfenv.sources.wheels import Interpreter, install_wheels, resolve_wheels
 from tfenv.storage.lockfile import LockedRuntime
 
 CONTENT = random.Random(0).randbytes(400_000)
 PACKAGES = Packages(wheels=("small",))
-LINUX = Interpreter("linux-x64", "3.12")
-
-
-@pytest.fixture(autouse=True)
-def own_settings(tmp_path, monkeypatch):
-    for name in [
-        name for name in os.environ if name.startswith(("PIP_", "UV_", "CONDA")) or name.lower().endswith("_proxy")
-    ]:
-        monkeypatch.delenv(name)
-    settings = {
-        "TFENV_TF_CACHE": tmp_path / "cache",
-        "TFENV_TF_TIMEOUT": 2,
-        "TFENV_TF_RETRIES": 2,
-        "PIP_CONFIG_FILE": os.devnull,
-    }
-    for name, value in (settings | {"HOME": tmp_path, "USERPROFILE": tmp_path}).items():
-        monkeypatch.setenv(name, str(value))
+LINUX = Interpreter(LINUX_X64, "3.12")
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +44,7 @@ def locked(files, tmp_path_factory):
         patch.setenv("TFENV_TF_CACHE", str(tmp_path_factory.mktemp("cache")))
         network = network_for(site.url)
         wheels = resolve_wheels(PACKAGES, LINUX, network, dependencies=True)
-        return {"wheel": wheels, "conda": solve_conda(["small"], [], "linux-x64", None, network).files}
+        return {"wheel": wheels, "conda": solve_conda(["small"], [], LINUX_X64, None, network).files}
 
 
 def network_for(url, **more):
@@ -72,7 +57,7 @@ def fetch(source, url, locked, target, **more):
         install_wheels(locked["wheel"], PACKAGES, LINUX, network, target, print)
         return (target / "small.py").read_bytes()
     if source == "conda":
-        install_conda(locked["conda"], "linux-x64", network, target)
+        install_conda(locked["conda"], LINUX_X64, network, target)
         return (target / "data").read_bytes()
     return download(
         f"{url}/a.tar.gz", network, flag="--archive-mirror", sha256=hashlib.sha256(CONTENT).hexdigest()
@@ -217,22 +202,6 @@ def test_damaged_cache_entries_are_fetched_again(files, locked, tmp_path):
                 path.write_bytes(CONTENT[::-1])
 
 
-def test_the_users_mirror_settings(tmp_path, monkeypatch):
-    (tmp_path / "pip.ini").write_text(
-        "[global]\nindex-url = https://pip.test/simple\nextra-index-url = https://a.test\n  file:///no/such\n"
-    )
-    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.ini"))
-    assert python_index(Network()).default == "https://pip.test/simple"
-    assert "https://a.test" in python_index(Network()).extras
-    assert "file:///no/such" not in python_index(Network()).extras
-    (tmp_path / "uv.toml").write_text('[[index]]\nurl = "https://uv.test/simple"\ndefault = true\n')
-    monkeypatch.chdir(tmp_path)
-    assert python_index(Network()).default == "https://uv.test/simple"
-    assert python_index(Network(index_url="https://flag.test")).default == "https://flag.test"
-    (tmp_path / ".condarc").write_text("channel_alias: https://conda.test/\n")
-    assert conda_channel(Network()) == "https://conda.test/conda-forge"
-
-
 def test_cache_clean_removes_only_its_own(files, locked, tmp_path):
     with serve(files) as site:
         fetch("archive", site.url, locked, tmp_path)
@@ -261,3 +230,22 @@ def test_amds_repositories_through_a_mirror(rocm, gfx, path, version, tmp_path):
             Packages(wheels=packages.wheels[:1], repositories=packages.repositories), LINUX, network, dependencies=False
         )
     assert file.version == version
+
+
+def test_a_package_that_the_channel_lacks(files):
+    with serve(files) as site, pytest.raises(TfenvError) as failure:
+        solve_conda(["absent"], [], LINUX_X64, None, network_for(site.url))
+    assert (failure.value.finding.code, failure.value.status) == ("conda-unsolvable", 3)
+    assert "absent" in failure.value.finding.title
+
+
+def test_a_missing_local_file_is_not_judged_by_its_path(tmp_path):
+    with pytest.raises(NotThere, match="does not have it"):
+        download(str(tmp_path / "certificates/403/a.tar.gz"), Network(), flag="--archive-mirror")
+
+
+@pytest.mark.parametrize(
+    ("glibc", "level"), [(None, 28), ("2.12", 17), ("2.26", 17), ("2.27", 28), ("2.30", 28), ("2.35", 35), ("2.99", 40)]
+)
+def test_the_manylinux_level_that_uv_is_asked_for(glibc, level):
+    assert Interpreter(LINUX_X64, "3.12", glibc).arguments()[-1] == f"x86_64-manylinux_2_{level}"

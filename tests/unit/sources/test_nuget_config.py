@@ -1,4 +1,4 @@
-"""Seeded property tests: whatever a parser is given, it answers or raises TfenvError."""
+"""Whatever a NuGet.Config holds, reading it gives feeds or raises TfenvError."""
 
 from hypothesis import given
 

@@ -1,4 +1,4 @@
-"""Seeded property tests: whatever a parser is given, it answers or raises TfenvError."""
+"""The ELF and PE readers agree with pyelftools, and give an answer for any damaged file."""
 
 import os
 import sys

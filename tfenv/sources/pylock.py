@@ -1,0 +1,100 @@
+"""Reads the pylock.toml that uv writes, and chooses one file of each package."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
+
+from tfenv.profiles.model import Source
+from tfenv.sources.download import download
+from tfenv.sources.mirrors import local_path
+from tfenv.sources.model import LockedFile
+from tfenv.sources.network import Network
+from tfenv.util.files import file_name_of, sha256_of
+from tfenv.util.records import load
+from tfenv.util.toml import parse_toml
+from tfenv.util.versions import numbers
+
+_OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _File:
+    name: str = ""
+    url: str = field(default="", repr=False)  # it may hold credentials
+    path: str = ""  # where there is no url
+    size: int | None = None
+    hashes: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def file_name(self) -> str:
+        return self.name or file_name_of(self.url or self.path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Package:
+    name: str
+    version: str | None = None
+    wheels: tuple[_File, ...] = ()
+    archive: _File | None = None  # a file that was named by its address
+    sdist: _File | None = None
+
+
+@dataclass(frozen=True)
+class _Pylock:
+    packages: tuple[_Package, ...] = ()
+
+
+def read_pylock(text: str, folder: Path, network: Network) -> list[LockedFile]:
+    """One file for each package. Paths in the text are relative to `folder`."""
+    pylock = load(_Pylock, parse_toml(text))
+    return [_locked(package, folder, network) for package in pylock.packages]
+
+
+def glibc_floor(file: str) -> str | None:
+    """The oldest glibc that a wheel's name admits."""
+    floors = [f"2.{minor}" for minor in re.findall(r"manylinux_2_(\d+)_", file)]
+    floors += [glibc for tag, glibc in _OLD_MANYLINUX.items() if f"{tag}_" in file]
+    return min(floors, key=numbers, default=None)
+
+
+def _locked(package: _Package, folder: Path, network: Network) -> LockedFile:
+    file = _best_file(package)
+    sha256 = file.hashes.get("sha256")
+    size = file.size
+    if sha256 is None:
+        path = _fetch(file, folder, network)
+        sha256 = sha256_of(path)
+        size = path.stat().st_size
+    return LockedFile(
+        source=Source.WHEEL,
+        name=package.name,
+        version=package.version or str(parse_wheel_filename(file.file_name)[1]),
+        file=file.file_name,
+        sha256=sha256,
+        size=size,
+        published_hash="sha256" in file.hashes,
+    )
+
+
+def _best_file(package: _Package) -> _File:
+    if package.wheels:
+        return min(package.wheels, key=_rank)
+    file = package.archive or package.sdist
+    if file is None:
+        raise ValueError(f"uv listed no file for {package.name}")
+    return file
+
+
+def _rank(wheel: _File) -> tuple[bool, bool, tuple[int, ...]]:
+    """Lowest is best: a compiled build beats a pure one, and the one for the oldest glibc runs in the most places."""
+    is_pure = wheel.file_name.endswith("-any.whl")
+    is_for_one_distribution = "-linux_" in wheel.file_name
+    return is_pure, is_for_one_distribution, numbers(glibc_floor(wheel.file_name) or "0")
+
+
+def _fetch(file: _File, folder: Path, network: Network) -> Path:
+    if not file.url:
+        return folder / file.path
+    return local_path(file.url) or download(file.url, network, flag="--index-url")

@@ -1,0 +1,146 @@
+"""Reads from an ELF file what the dynamic loader reads.
+
+pyelftools opens every section first, which takes half a second for TensorFlow.
+"""
+
+import mmap
+import os
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+# Kinds of segment.
+_LOAD = 1
+_DYNAMIC = 2
+_INTERPRETER = 3
+
+# Tags in the dynamic segment.
+_END = 0
+_STRING_TABLE = 5
+_VERSIONS_DEFINED = 0x6FFFFFFC
+_VERSIONS_NEEDED = 0x6FFFFFFE
+NEEDED = 1
+SONAME = 14
+RPATH = 15
+RUNPATH = 29
+
+# Records of symbol versions, as struct formats. Each gives one field, and then the distance to the next record.
+_NEEDED_LIBRARY = "8xII"  # Verneed: the distance to its first version
+_NEEDED_VERSION = "8xII"  # Vernaux: its name
+_DEFINED_VERSION = "12xII"  # Verdef: the distance to its name
+
+# So that a damaged file is soon done with.
+_SIZE_LIMIT = 1 << 16  # of a text or a table
+_RECORD_LIMIT = 1 << 10
+
+
+class _Formats(NamedTuple):
+    """The struct formats that differ between 32-bit and 64-bit files. They skip the fields that are not needed."""
+
+    header: str  # where the table of segments is, the size of a row, and the number of rows
+    segment: str
+    dynamic_entry: str
+
+
+_FORMATS_32 = _Formats(header="28xI10xHH", segment="III4xI", dynamic_entry="iI")
+_FORMATS_64 = _Formats(header="32xQ14xHH", segment="I4xQQ8xQ", dynamic_entry="qQ")
+
+
+class _Segment(NamedTuple):
+    kind: int
+    offset: int  # in the file
+    address: int  # in memory
+    size: int
+
+
+class ElfFile:
+    """An ELF file's dynamic information. A damaged file may raise any error."""
+
+    def __init__(self, data: mmap.mmap) -> None:
+        self._data = data
+        self._formats = _FORMATS_32
+        if data[4] == 2:  # ELFCLASS64
+            self._formats = _FORMATS_64
+        self._byte_order = ">"
+        if data[5] == 1:  # ELFDATA2LSB
+            self._byte_order = "<"
+        self._segments = self._read_segments()
+        self._tags = self._read_tags()
+
+    def interpreter(self) -> str | None:
+        for segment in self._segments_of(_INTERPRETER):
+            return self._text_at(segment.offset)
+        return None
+
+    def names(self, tag: int) -> list[str]:
+        """The texts of the entries that have this tag."""
+        return self._look_up(self._tags[tag])
+
+    def needed_versions(self) -> list[str]:
+        indexes = []
+        for table in self._offsets_of(_VERSIONS_NEEDED):
+            for library, distance in self._linked_records(table, _NEEDED_LIBRARY):
+                for _, index in self._linked_records(library + distance, _NEEDED_VERSION):
+                    indexes.append(index)
+        return self._look_up(indexes)
+
+    def defined_versions(self) -> list[str]:
+        indexes = []
+        for table in self._offsets_of(_VERSIONS_DEFINED):
+            for version, distance in self._linked_records(table, _DEFINED_VERSION):
+                (index,) = self._unpack(version + distance, "I")
+                indexes.append(index)
+        return self._look_up(indexes)
+
+    def _read_segments(self) -> list[_Segment]:
+        table, row_size, count = self._unpack(0, self._formats.header)
+        return [_Segment(*self._unpack(table + row * row_size, self._formats.segment)) for row in range(count)]
+
+    def _read_tags(self) -> defaultdict[int, list[int]]:
+        """The values in the dynamic segment, by tag."""
+        tags = defaultdict(list)
+        for segment in self._segments_of(_DYNAMIC):
+            table = self._data[segment.offset : segment.offset + min(segment.size, _SIZE_LIMIT)]
+            for tag, value in struct.iter_unpack(self._byte_order + self._formats.dynamic_entry, table):
+                if tag == _END:
+                    break
+                tags[tag].append(value)
+        return tags
+
+    def _segments_of(self, kind: int) -> list[_Segment]:
+        return [segment for segment in self._segments if segment.kind == kind]
+
+    def _offsets_of(self, tag: int) -> list[int]:
+        """Where in the file a tag points. Its values are addresses in memory."""
+        offsets = []
+        for address in self._tags[tag]:
+            for segment in self._segments_of(_LOAD):
+                if segment.address <= address < segment.address + segment.size:
+                    offsets.append(segment.offset + address - segment.address)
+        return offsets
+
+    def _linked_records(self, offset: int, layout: str) -> Iterator[tuple[int, int]]:
+        """The offset of each record in a linked list, with its one field of interest."""
+        for _ in range(_RECORD_LIMIT):
+            value, distance_to_next = self._unpack(offset, layout)
+            yield offset, value
+            if not distance_to_next:
+                return
+            offset += distance_to_next
+
+    def _look_up(self, indexes: list[int]) -> list[str]:
+        """The texts at these places in the string table."""
+        tables = self._offsets_of(_STRING_TABLE)
+        if not tables:
+            return []
+        return [self._text_at(tables[0] + index) for index in indexes]
+
+    def _text_at(self, offset: int) -> str:
+        end = self._data.find(b"\0", offset, offset + _SIZE_LIMIT)
+        if end < 0:
+            return ""
+        return os.fsdecode(self._data[offset:end])
+
+    def _unpack(self, offset: int, layout: str) -> tuple[int, ...]:
+        return struct.unpack_from(self._byte_order + layout, self._data, offset)
