@@ -1,1 +1,1 @@
-"""The catalog of releases and the profiles that turn it into offers for a target. Facts live in the TOML files."""
+"""The catalog of releases, and the profiles that turn it into offers for a target. The facts are in tables/."""

@@ -11,7 +11,6 @@ from packaging.version import Version
 
 from tfenv.host.platforms import Platform
 from tfenv.host.requirements import Requirements
-from tfenv.profiles.model import Packages
 from tfenv.profiles.tables.common import DistributionRule, Scoped
 from tfenv.profiles.tables.cpu import CpuTable
 from tfenv.profiles.tables.cuda import CudaTable, Wsl2Table
@@ -146,6 +145,13 @@ def wheels(distribution: str, platform: str) -> tuple[Wheel, ...]:
     return tuple(_newest_first(found))
 
 
+def find_wheel(distribution: str, version: str, platform: str) -> Wheel | None:
+    for wheel in wheels(distribution, platform):
+        if wheel.version == version:
+            return wheel
+    return None
+
+
 def wheels_by_rule(rules: Iterable[DistributionRule], platform: str) -> list[Wheel]:
     """The wheels that the rules name for the platform, newest first. Those of one release are in the rules' order."""
     found = []
@@ -169,8 +175,6 @@ Row = dict[str, Any]
 def table(name: str, folder: Path = _TABLES) -> Row:
     """A table as plain data, with its pairs as lists."""
     data: Row = _with_pairs(parse_toml((folder / f"{name}.toml").read_text(encoding="utf-8")), folder == _TABLES)
-    if name == "libtensorflow":
-        data["conda-forge"] = data["conda_forge"]
     return data
 
 
@@ -182,19 +186,3 @@ def _with_pairs(data: Any, convert: bool) -> Any:
             return list(data.values())
         return {key: _with_pairs(item, True) for key, item in data.items()}
     return data
-
-
-def packages_of(*rows: Row) -> Packages:
-    """Joins the package lists of catalog rows."""
-    keys = (
-        "wheels",
-        "constraints",
-        "overrides",
-        "excludes",
-        "from_source",
-        "repositories",
-        "conda",
-        "conda_constraints",
-    )
-    lists: Row = {key: tuple(dict.fromkeys(item for row in rows for item in row.get(key, ()))) for key in keys}
-    return Packages(**lists)

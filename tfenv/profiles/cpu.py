@@ -6,19 +6,23 @@ from tfenv.findings import Finding, error
 from tfenv.host.model import Target
 from tfenv.host.requirements import Requirements
 from tfenv.profiles import catalog
-from tfenv.profiles.model import Offer, Profile, Source
+from tfenv.profiles.model import Offer, Profile, Source, join_packages
+from tfenv.profiles.tables.cpu import UnsupportedPlatform
+
+_UNLISTED_PLATFORM = UnsupportedPlatform(cause="No build is published for it.")
 
 
 def obstacle(target: Target) -> Finding | None:
-    if any(target.platform in rule["platforms"] for rule in catalog.table("cpu")["distributions"]):
+    table = catalog.cpu()
+    if any(rule.holds_on(target.platform) for rule in table.distributions):
         return None
-    cause, fix = catalog.table("cpu")["unsupported"].get(target.platform, ("No build is published for it.", ""))
-    return error("platform-unsupported", f"no TensorFlow runs on {target.platform}", cause, fix)
+    why = table.unsupported.get(target.platform, _UNLISTED_PLATFORM)
+    return error("platform-unsupported", f"no TensorFlow runs on {target.platform}", why.cause, why.fix)
 
 
 def offers(target: Target) -> Iterator[Offer]:
-    data = catalog.table("cpu")
-    for wheel in catalog.wheels_by_rule(data["distributions"], target.platform):
+    table = catalog.cpu()
+    for wheel in catalog.wheels_by_rule(table.distributions, target.platform):
         yield Offer(
             profile=Profile.CPU,
             tensorflow=wheel.version,
@@ -26,15 +30,15 @@ def offers(target: Target) -> Iterator[Offer]:
             pythons=wheel.pythons,
             requires=wheel.requirements(),
         )
-    for row in data["conda"]:
-        if target.platform in row["platforms"]:
+    for build in table.conda:
+        if target.platform in build.platforms:
             yield Offer(
                 profile=Profile.CPU,
-                tensorflow=row["version"],
+                tensorflow=build.version,
                 distribution="tensorflow-base",
-                pythons=(row["python"],),
-                requires=Requirements(platform=target.platform, glibc=row["glibc"]),
+                pythons=(build.python,),
+                requires=Requirements(platform=target.platform, glibc=build.glibc),
                 source=Source.CONDA,
-                packages=catalog.packages_of(row),
+                packages=join_packages(build),
                 reasons=("This build, from conda-forge, runs on CPUs without AVX.",),
             )

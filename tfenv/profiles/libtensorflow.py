@@ -5,45 +5,68 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from tfenv.host.model import Target
+from tfenv.host.platforms import Platform
 from tfenv.profiles import catalog
-from tfenv.profiles.catalog import Row
-from tfenv.profiles.model import Offer, Profile, Source
+from tfenv.profiles.model import Offer, Packages, Profile, Source, join_packages
+from tfenv.profiles.tables.libtensorflow import LibraryBuild
 from tfenv.util.versions import minor
 
 _DEVICES = {Profile.CPU: "cpu", Profile.CUDA: "gpu", Profile.WSL2: "gpu"}
 
 
-def needs_python(version: str, platform: str) -> bool:
-    return not catalog.rows_for(catalog.table("libtensorflow")["wheel"]["without_python"], version, platform)
+def needs_python(version: str, platform: Platform) -> bool:
+    """Whether the C library in this release's wheel links to Python's library."""
+    return not catalog.rows_for(catalog.libtensorflow().wheel.without_python, version, platform)
 
 
-def offers_from(source: Source, wheels: list[Offer], target: Target) -> list[Offer]:
-    found = [
-        offer for row in catalog.table("libtensorflow")[source]["builds"] for offer in _row(source, row, wheels, target)
-    ]
-    return sorted(found, key=lambda offer: Version(offer.tensorflow), reverse=True)
+def offers_from(source: Source, wheels: list[Offer], platform: Platform) -> list[Offer]:
+    """What the source has for the profile that offers these wheels, newest first."""
+    find = {Source.ARCHIVE: _from_archive, Source.NUGET: _from_nuget, Source.CONDA: _from_conda}[source]
+    return sorted(find(wheels, platform), key=lambda offer: Version(offer.tensorflow), reverse=True)
 
 
-def _row(source: Source, row: Row, wheels: list[Offer], target: Target) -> Iterator[Offer]:
-    for version in row["versions"] if target.platform in row["platforms"] else ():
-        like = next((offer for offer in wheels if minor(offer.tensorflow) == minor(version)), None)
-        if like is None or _DEVICES.get(like.profile) not in row["devices"]:
-            continue
-        # The wheel's release stays, because its and-cuda extra names the CUDA libraries.
-        offer = replace(like, tensorflow=version, source=source, release=f"=={like.tensorflow}")
-        data = catalog.table("libtensorflow")[source]
-        if source is Source.ARCHIVE:
-            path = catalog.rows_for(data["paths"], version)[0]["path"].format(
-                device=_DEVICES[like.profile],
-                system=data["systems"][target.platform],
-                version=version,
-                ending="zip" if target.windows else "tar.gz",
-            )
-            yield replace(offer, packages=replace(like.packages, archive=path))
-        elif source is Source.NUGET:
-            yield replace(offer, packages=replace(like.packages, nuget=f"{row['id']}/{version}"))
-        else:
-            packages = catalog.packages_of(data, {"conda": [f"libtensorflow =={version} {row['build']}"]})
-            flags = tuple(row.get("cpu_flags", like.requires.cpu_flags))
-            yield replace(offer, packages=packages, requires=replace(like.requires, cpu_flags=flags))
+def _from_archive(wheels: list[Offer], platform: Platform) -> Iterator[Offer]:
+    for build in catalog.libtensorflow().archive.builds:
+        for offer in _like_wheels(build, wheels, platform):
+            packages = replace(offer.packages, archive=_archive_path(offer, platform))
+            yield replace(offer, source=Source.ARCHIVE, packages=packages)
+
+
+def _archive_path(offer: Offer, platform: Platform) -> str:
+    archive = catalog.libtensorflow().archive
+    pattern = catalog.rows_for(archive.paths, offer.tensorflow)[0].path
+    ending = "tar.gz"
+    if platform.is_windows:
+        ending = "zip"
+    return pattern.format(
+        device=_DEVICES[offer.profile], system=archive.systems[platform], version=offer.tensorflow, ending=ending
+    )
+
+
+def _from_nuget(wheels: list[Offer], platform: Platform) -> Iterator[Offer]:
+    for build in catalog.libtensorflow().nuget.builds:
+        for offer in _like_wheels(build, wheels, platform):
+            packages = replace(offer.packages, nuget=f"{build.id}/{offer.tensorflow}")
+            yield replace(offer, source=Source.NUGET, packages=packages)
+
+
+def _from_conda(wheels: list[Offer], platform: Platform) -> Iterator[Offer]:
+    conda_forge = catalog.libtensorflow().conda_forge
+    for build in conda_forge.builds:
+        for offer in _like_wheels(build, wheels, platform):
+            library = Packages(conda=(f"libtensorflow =={offer.tensorflow} {build.build}",))
+            requires = offer.requires
+            if build.cpu_flags is not None:
+                requires = replace(requires, cpu_flags=build.cpu_flags)
+            yield replace(offer, source=Source.CONDA, packages=join_packages(conda_forge, library), requires=requires)
+
+
+def _like_wheels(build: LibraryBuild, wheels: list[Offer], platform: Platform) -> Iterator[Offer]:
+    """For each of the build's versions, the offer of the same minor release's newest wheel, given that version."""
+    if platform not in build.platforms:
+        return
+    for version in build.versions:
+        wheel = next((offer for offer in wheels if minor(offer.tensorflow) == minor(version)), None)
+        if wheel and _DEVICES.get(wheel.profile) in build.devices:
+            # The wheel's release stays, because its and-cuda extra names the CUDA libraries.
+            yield replace(wheel, tensorflow=version, release=f"=={wheel.tensorflow}")

@@ -1,9 +1,11 @@
-"""The words that the catalog, the resolver and the deployer share."""
+"""The types that the catalog, the resolver and the deployer share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from tfenv.host.requirements import Requirements
-from tfenv.util.records import Choice
+from tfenv.util.records import TRANSIENT, Choice
 
 
 class Profile(Choice):
@@ -34,7 +36,7 @@ class Packages:
     wheels: tuple[str, ...] = ()
     wheel_files: tuple[str, ...] = ()  # the user's own, by file name
     # Their paths or addresses, which may hold credentials and are never stored.
-    locations: tuple[str, ...] = field(default=(), compare=False, repr=False, metadata={"transient": True})
+    locations: tuple[str, ...] = field(default=(), compare=False, repr=False, metadata=TRANSIENT)
     constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     excludes: tuple[str, ...] = ()
@@ -44,6 +46,24 @@ class Packages:
     conda_constraints: tuple[str, ...] = ()
     archive: str | None = None  # a path below Google's download site
     nuget: str | None = None  # id/version
+
+
+def join_packages(*parts: Packages) -> Packages:
+    """The requirement lists of all the parts, in order and without repeats."""
+    return Packages(
+        wheels=_joined(part.wheels for part in parts),
+        constraints=_joined(part.constraints for part in parts),
+        overrides=_joined(part.overrides for part in parts),
+        excludes=_joined(part.excludes for part in parts),
+        from_source=_joined(part.from_source for part in parts),
+        repositories=_joined(part.repositories for part in parts),
+        conda=_joined(part.conda for part in parts),
+        conda_constraints=_joined(part.conda_constraints for part in parts),
+    )
+
+
+def _joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(chain.from_iterable(lists)))
 
 
 @dataclass(frozen=True, kw_only=True)

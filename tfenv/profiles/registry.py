@@ -1,7 +1,7 @@
 """The table of profiles, in the order in which they are preferred."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tfenv.findings import Finding
@@ -18,33 +18,62 @@ class Rules:
     has_c_library: bool = True
 
 
-def _directx(target: Target, gpu: Gpu) -> bool:
-    return target.windows_driver and target.wsl != 1
-
-
 PROFILES = {
-    Profile.CUDA: Rules(cuda.obstacle, cuda.offers, lambda t, gpu: gpu.vendor is Vendor.NVIDIA and t.wsl != 2),
-    Profile.WSL2: Rules(
-        cuda.wsl2_obstacle, cuda.wsl2_offers, lambda t, gpu: gpu.vendor is Vendor.NVIDIA and t.wsl == 2
+    Profile.CUDA: Rules(
+        obstacle=cuda.obstacle,
+        offers=cuda.offers,
+        serves=lambda target, gpu: gpu.vendor is Vendor.NVIDIA and target.wsl != 2,
     ),
-    Profile.ROCM: Rules(rocm.obstacle, rocm.offers, lambda t, gpu: gpu.vendor is Vendor.AMD and not t.windows),
-    Profile.METAL: Rules(metal.obstacle, metal.offers, lambda t, gpu: gpu.vendor is Vendor.APPLE, has_c_library=False),
-    Profile.DIRECTML: Rules(directml.obstacle, directml.offers, _directx, has_c_library=False),
-    Profile.CPU: Rules(cpu.obstacle, cpu.offers, lambda t, gpu: False),
+    Profile.WSL2: Rules(
+        obstacle=cuda.wsl2_obstacle,
+        offers=cuda.wsl2_offers,
+        serves=lambda target, gpu: gpu.vendor is Vendor.NVIDIA and target.wsl == 2,
+    ),
+    Profile.ROCM: Rules(
+        obstacle=rocm.obstacle,
+        offers=rocm.offers,
+        serves=lambda target, gpu: gpu.vendor is Vendor.AMD and not target.windows,
+    ),
+    Profile.METAL: Rules(
+        obstacle=metal.obstacle,
+        offers=metal.offers,
+        serves=lambda target, gpu: gpu.vendor is Vendor.APPLE,
+        has_c_library=False,
+    ),
+    Profile.DIRECTML: Rules(
+        obstacle=directml.obstacle,
+        offers=directml.offers,
+        serves=lambda target, gpu: target.windows_driver and target.wsl != 1,
+        has_c_library=False,
+    ),
+    Profile.CPU: Rules(
+        obstacle=cpu.obstacle,
+        offers=cpu.offers,
+        serves=lambda target, gpu: False,
+    ),
 }
 
 
-def profiles_for(target: Target, gpus: Iterable[Gpu]) -> list[Profile]:
-    cards = list(gpus)
-    return [profile for profile, rules in PROFILES.items() if any(rules.serves(target, gpu) for gpu in cards)]
+def obstacle_to(profile: Profile, target: Target) -> Finding | None:
+    """Why no TensorFlow runs on the target, or else why none of this profile does."""
+    return cpu.obstacle(target) or PROFILES[profile].obstacle(target)
+
+
+def profiles_for(target: Target, gpus: Sequence[Gpu]) -> list[Profile]:
+    """The profiles that serve any of these cards, best first."""
+    return [profile for profile, rules in PROFILES.items() if any(rules.serves(target, gpu) for gpu in gpus)]
 
 
 def assumed_profile(target: Target) -> Profile:
     """What --gpu means where no GPU is in sight, as in an image build."""
-    if target.platform.startswith("osx"):
+    if target.platform.is_macos:
         return Profile.METAL
-    return Profile.ROCM if target.rocm else Profile.WSL2 if target.wsl == 2 and not target.container else Profile.CUDA
+    if target.rocm:
+        return Profile.ROCM
+    if target.wsl == 2 and not target.container:
+        return Profile.WSL2
+    return Profile.CUDA
 
 
 def is_integrated(gpu: Gpu) -> bool:
-    return re.search(catalog.table("directml")["integrated"], gpu.name) is not None
+    return re.search(catalog.directml().integrated, gpu.name) is not None

@@ -14,115 +14,157 @@ from tfenv.profiles.cuda import WSL1
 from tfenv.profiles.model import Offer, Packages, Profile
 from tfenv.util.versions import minor, numbers
 
-_NAME = "tensorflow-rocm"
+_DISTRIBUTION = "tensorflow-rocm"
 
 
 def obstacle(target: Target) -> Finding | None:
     if target.wsl == 1:
         return WSL1
-    if target.platform != "linux-x64":
-        return error(
-            "no-rocm-build", f"no ROCm build exists for {target.platform}", "AMD builds TensorFlow for linux-x64 only."
-        )
-    data = catalog.table("rocm")
-    known = {gfx for row in data["targets"] for gfx in row["gfx"]} | data["near_misses"].keys()
-    cards = [gpu.gfx for gpu in target.cards(Vendor.AMD)]
-    if cards and all(gfx and gfx not in known for gfx in cards):
-        cause = f"AMD's builds have code for {', '.join(sorted(known - data['near_misses'].keys()))}."
-        return error("gpu-unsupported", f"no ROCm build can use a {cards[0]} card", cause)
-    if target.rocm is None and not _instinct(target):
-        cause = "Each AMD build runs on one ROCm release, which must be installed on the machine, and none was found."
-        fix = (
-            "Install ROCm and deploy again. For an image build, name the release and the card:  --rocm 6.4.2 "
-            "--gfx gfx1100"
-        )
-        return error("rocm-missing", "ROCm is not installed", cause, fix)
-    if not any(offers(target)):
-        listed = f"5.2 to {data['listings'][-1]['rocm']}, " + ", ".join(
-            row["rocm"] for row in reversed(data["indexes"])
-        )
-        cause = f"The catalog has builds for ROCm {listed}."
-        return error("rocm-unknown", f"no TensorFlow is known for ROCm {target.rocm}", cause, "Install one of those.")
-    return None
+    if target.platform != LINUX_X64:
+        cause = "AMD builds TensorFlow for linux-x64 only."
+        return error("no-rocm-build", f"no ROCm build exists for {target.platform}", cause)
+    return _unsupported_cards(target) or _missing_rocm(target) or _unknown_rocm(target)
 
 
 def offers(target: Target) -> Iterator[Offer]:
-    installed = [*_from_index(target, target.rocm), *_from_listing(target, target.rocm)] if target.rocm else []
-    for offer in installed or _with_rocm_wheels(target):
+    """The builds for the installed ROCm, or where there are none, those that bring their own."""
+    found: list[Offer] = []
+    if target.rocm:
+        found += _from_package_index(target, target.rocm)
+        found += _from_listing(target, target.rocm)
+    if not found:
+        found += _with_rocm_wheels(target)
+    for offer in found:
         yield _with_override(offer, target)
 
 
-def _instinct(target: Target) -> list[str]:
-    found = {gpu.gfx for gpu in target.cards(Vendor.AMD)}
-    return [gfx for gfx in catalog.table("rocm")["index_gfx"] if gfx in found]
+def _unsupported_cards(target: Target) -> Finding | None:
+    table = catalog.rocm()
+    supported = {gfx for row in table.targets for gfx in row.gfx}
+    known = supported | table.near_misses.keys()
+    cards = [gpu.gfx for gpu in target.cards(Vendor.AMD)]
+    if not cards or any(not gfx or gfx in known for gfx in cards):
+        return None
+    cause = f"AMD's builds have code for {', '.join(sorted(known - table.near_misses.keys()))}."
+    return error("gpu-unsupported", f"no ROCm build can use a {cards[0]} card", cause)
 
 
-def _needs(rocm: str, glibc: str | None, broken: list[str]) -> Requirements:
-    data = catalog.table("rocm")
-    row = next(row for row in data["targets"] if catalog.matches(rocm, row["rocm"]))
-    gpu = GpuNeeds(vendor=Vendor.AMD, gfx=tuple(gfx for gfx in row["gfx"] if gfx not in broken), rocm=rocm)
-    flags = tuple(catalog.table("cpu")["flags"]["linux-x64"])
-    return Requirements(platform=LINUX_X64, glibc=glibc, cpu_flags=flags, gpu=gpu, libraries=tuple(data["libraries"]))
+def _missing_rocm(target: Target) -> Finding | None:
+    if target.rocm is not None or _instinct_cards(target):
+        return None
+    cause = "Each AMD build runs on one ROCm release, which must be installed on the machine, and none was found."
+    fix = (
+        "Install ROCm and deploy again. For an image build, name the release and the card:  --rocm 6.4.2 --gfx gfx1100"
+    )
+    return error("rocm-missing", "ROCm is not installed", cause, fix)
 
 
-def _from_index(target: Target, rocm: str) -> Iterator[Offer]:
-    for wheel in catalog.wheels(_NAME, target.platform):
+def _unknown_rocm(target: Target) -> Finding | None:
+    if any(offers(target)):
+        return None
+    table = catalog.rocm()
+    releases = [f"5.2 to {table.listings[-1].rocm}"]
+    releases += [index.rocm for index in reversed(table.indexes)]
+    cause = f"The catalog has builds for ROCm {', '.join(releases)}."
+    return error("rocm-unknown", f"no TensorFlow is known for ROCm {target.rocm}", cause, "Install one of those.")
+
+
+def _instinct_cards(target: Target) -> tuple[str, ...]:
+    """The gfx names of the target's cards for which AMD has ROCm itself as wheels."""
+    present = {gpu.gfx for gpu in target.cards(Vendor.AMD)}
+    return tuple(gfx for gfx in catalog.rocm().index_gfx if gfx in present)
+
+
+def _requirements(glibc: str | None, gpu: GpuNeeds, libraries: tuple[str, ...]) -> Requirements:
+    flags = catalog.cpu().flags[LINUX_X64]
+    return Requirements(platform=LINUX_X64, glibc=glibc, cpu_flags=flags, gpu=gpu, libraries=libraries)
+
+
+def _needs_installed(rocm: str, glibc: str | None, broken: tuple[str, ...] = ()) -> Requirements:
+    """The requirements of a build that runs on the machine's own ROCm."""
+    table = catalog.rocm()
+    row = next(row for row in table.targets if catalog.matches(rocm, row.rocm))
+    working = tuple(gfx for gfx in row.gfx if gfx not in broken)
+    return _requirements(glibc, GpuNeeds(vendor=Vendor.AMD, gfx=working, rocm=rocm), table.libraries)
+
+
+def _from_package_index(target: Target, rocm: str) -> Iterator[Offer]:
+    for wheel in catalog.wheels(_DISTRIBUTION, target.platform):
+        # 2.13.0.570 is TensorFlow 2.13.0 for ROCm 5.7.
         *release, code = wheel.version.split(".")
-        if len(release) == 3 and f"{code[0]}.{code[1]}" == minor(rocm):
-            yield Offer(
-                profile=Profile.ROCM,
-                tensorflow=".".join(release),
-                distribution=_NAME,
-                release=f"=={wheel.version}",
-                pythons=wheel.pythons,
-                requires=_needs(rocm, wheel.floor, catalog.table("rocm")["broken"].get(wheel.version, [])),
-                reasons=(f"tensorflow-rocm {wheel.version} is AMD's build for ROCm {minor(rocm)}.",),
-            )
+        if len(release) != 3 or f"{code[0]}.{code[1]}" != minor(rocm):
+            continue
+        broken = catalog.rocm().broken.get(wheel.version, ())
+        yield Offer(
+            profile=Profile.ROCM,
+            tensorflow=".".join(release),
+            distribution=_DISTRIBUTION,
+            release=f"=={wheel.version}",
+            pythons=wheel.pythons,
+            requires=_needs_installed(rocm, wheel.floor, broken),
+            reasons=(f"tensorflow-rocm {wheel.version} is AMD's build for ROCm {minor(rocm)}.",),
+        )
 
 
 def _from_listing(target: Target, rocm: str) -> Iterator[Offer]:
-    data = catalog.table("rocm")
-    # AMD names a folder X.Y for a first release and X.Y.Z for a patch.
-    folder = rocm if len(numbers(rocm)) > 2 else minor(rocm)
-    for row in data["listings"]:
-        for version in row["tensorflow"] if row["rocm"] == minor(rocm) else ():
-            major, second = Version(version).release[:2]
-            # The package index has files of some of the same minor releases, built for older ROCm.
-            others = [
-                f"!={w.version}" for w in catalog.wheels(_NAME, target.platform) if minor(w.version) == minor(version)
-            ]
+    table = catalog.rocm()
+    folder = _listing_folder(rocm)
+    for row in table.listings:
+        if row.rocm != minor(rocm):
+            continue
+        for version in row.tensorflow:
             yield Offer(
                 profile=Profile.ROCM,
                 tensorflow=version,
-                distribution=_NAME,
-                release=",".join([f">={major}.{second}.0.dev0", f"<{major}.{second + 1}", *others]),
-                pythons=tuple(catalog.rows_for(data["listing_pythons"], version)[0]["pythons"]),
-                requires=_needs(rocm, data["listing_glibc"], []),
+                distribution=_DISTRIBUTION,
+                release=_listing_specifier(version, target),
+                pythons=catalog.rows_for(table.listing_pythons, version)[0].pythons,
+                requires=_needs_installed(rocm, table.listing_glibc),
                 packages=Packages(repositories=(f"listing:rocm-rel-{folder}",)),
                 reasons=(f"It is AMD's build for ROCm {folder}, from AMD's own repository.",),
             )
 
 
+def _listing_folder(rocm: str) -> str:
+    """AMD names a folder X.Y for a first release and X.Y.Z for a patch."""
+    if len(numbers(rocm)) > 2:
+        return rocm
+    return minor(rocm)
+
+
+def _listing_specifier(version: str, target: Target) -> str:
+    """Any file of the minor release, except those on the package index, which were built for older ROCm."""
+    release = Version(version)
+    clauses = [f">={release.major}.{release.minor}.0.dev0", f"<{release.major}.{release.minor + 1}"]
+    for wheel in catalog.wheels(_DISTRIBUTION, target.platform):
+        if minor(wheel.version) == minor(version):
+            clauses.append(f"!={wheel.version}")
+    return ",".join(clauses)
+
+
 def _with_rocm_wheels(target: Target) -> Iterator[Offer]:
-    data = catalog.table("rocm")
-    gfx = _instinct(target) or data["index_gfx"]
-    for row in data["indexes"]:
-        for version in row["tensorflow"] if target.rocm is None or minor(target.rocm) == minor(row["rocm"]) else ():
-            extras = ",".join(["libraries", *(f"device-{name}" for name in gfx)])
-            needs = _needs(row["rocm"], data["listing_glibc"], [])
+    table = catalog.rocm()
+    cards = _instinct_cards(target) or table.index_gfx
+    requires = _requirements(table.listing_glibc, GpuNeeds(vendor=Vendor.AMD, gfx=cards), libraries=())
+    devices = ",".join(f"device-{gfx}" for gfx in cards)
+    for index in table.indexes:
+        if target.rocm is not None and minor(target.rocm) != minor(index.rocm):
+            continue
+        packages = Packages(
+            wheels=(f"rocm[libraries,{devices}]=={index.rocm}",),
+            from_source=("rocm",),
+            repositories=("frameworks", index.repository),
+        )
+        for version in index.tensorflow:
             yield Offer(
                 profile=Profile.ROCM,
                 tensorflow=version,
-                distribution=_NAME,
-                release=f"=={version}+rocm{row['rocm']}",
-                pythons=(data["index_python"],),
-                requires=replace(needs, gpu=GpuNeeds(vendor=Vendor.AMD, gfx=tuple(gfx)), libraries=()),
-                packages=Packages(
-                    wheels=(f"rocm[{extras}]=={row['rocm']}",),
-                    from_source=("rocm",),
-                    repositories=("frameworks", row["repository"]),
-                ),
-                reasons=(f"ROCm {row['rocm']} itself goes into the folder, from AMD's wheels.",),
+                distribution=_DISTRIBUTION,
+                release=f"=={version}+rocm{index.rocm}",
+                pythons=(table.index_python,),
+                requires=requires,
+                packages=packages,
+                reasons=(f"ROCm {index.rocm} itself goes into the folder, from AMD's wheels.",),
             )
 
 
@@ -133,16 +175,17 @@ def _with_override(offer: Offer, target: Target) -> Offer:
     if needs is None or any(gfx in needs.gfx for gfx in cards):
         return offer
     for gfx in cards:
-        relative, value = catalog.table("rocm")["near_misses"].get(gfx, (None, None))
-        if relative in needs.gfx:
-            reason = (
-                f"The build has no code for {gfx}, so the runtime sets HSA_OVERRIDE_GFX_VERSION={value} and the card "
-                f"runs as its relative {relative}. Users report that this works; AMD does not support it."
-            )
-            return replace(
-                offer,
-                requires=replace(offer.requires, gpu=replace(needs, gfx=(relative, gfx))),
-                environment={"HSA_OVERRIDE_GFX_VERSION": value},
-                reasons=(*offer.reasons, reason),
-            )
+        near = catalog.rocm().near_misses.get(gfx)
+        if near is None or near.relative not in needs.gfx:
+            continue
+        reason = (
+            f"The build has no code for {gfx}, so the runtime sets HSA_OVERRIDE_GFX_VERSION={near.override} and the "
+            f"card runs as its relative {near.relative}. Users report that this works; AMD does not support it."
+        )
+        return replace(
+            offer,
+            requires=replace(offer.requires, gpu=replace(needs, gfx=(near.relative, gfx))),
+            environment={"HSA_OVERRIDE_GFX_VERSION": near.override},
+            reasons=(*offer.reasons, reason),
+        )
     return offer

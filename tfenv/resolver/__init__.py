@@ -1,1 +1,1 @@
-"""From a request and a target to a plan. Needs no network and changes nothing."""
+"""From a request and a target to a plan. It reads no disk, network or environment. Start at matcher.py."""

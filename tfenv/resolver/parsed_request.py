@@ -1,102 +1,151 @@
-"""A request after checking."""
+"""Checks a request, and turns its text into values."""
 
 import re
 from dataclasses import dataclass
-from typing import TypeVar
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tfenv.dotnet.bindings import Binding, find_binding
-from tfenv.errors import bad_input
+from tfenv.errors import TfenvError, bad_input
 from tfenv.profiles.model import Kind, Profile, Source
+from tfenv.resolver.packages import UserPackages, check_constraints, parse_packages
 from tfenv.runtime.request import Request
-from tfenv.util.records import Choice
 from tfenv.util.wording import listing
 
-C = TypeVar("C", bound=Choice)
 
-
-@dataclass(frozen=True)
-class Wish:
-    request: Request
+@dataclass(frozen=True, kw_only=True)
+class ParsedRequest:
+    gpu: bool
     profiles: tuple[Profile, ...]
     specifier: str  # empty when the user named no release
-    python: str | None
+    allow_unlisted: bool
     kind: Kind
-    source: Source | None
     binding: Binding | None
-    packages: tuple[str, ...]
-    locations: tuple[str, ...]
+    python: str | None  # the user's, or else the binding's
+    source: Source | None  # likewise
+    packages: UserPackages
+    constraints: tuple[str, ...]
+
+    def specifier_for(self, profile: Profile) -> str:
+        """The releases that the user named, or else those that the binding was built for. Empty means any."""
+        if self.binding and not self.specifier:
+            return self.binding.built_for(profile)
+        return self.specifier
 
 
-def understand(request: Request) -> Wish:
-    names = [name.strip().lower() for entry in request.profiles for name in entry.split(",")]
-    profiles = tuple(dict.fromkeys(_choice(Profile, name, "profile") for name in names))
-    if request.gpu and Profile.CPU in profiles:
-        fix = "Drop one. For a GPU runtime with a CPU one to fall back on:  --profile cuda,cpu"
-        raise bad_input("conflicting-flags", "--gpu rules out the cpu profile", fix=fix)
-    binding = find_binding(request.binding) if request.binding is not None else None
-    source = _choice(Source, request.source.lower(), "source") if request.source is not None else None
-    native = request.libtensorflow or source in (Source.ARCHIVE, Source.NUGET)
-    if binding and native and binding.kind is Kind.PYTHON:
-        cause = "It embeds Python, and the C library has none."
-        raise bad_input(
-            "conflicting-flags",
-            f"{binding.label} cannot use libtensorflow",
-            cause,
-            "Drop --libtensorflow and --source.",
-        )
-    kind = binding.kind if binding else Kind.LIBTENSORFLOW if native else Kind.PYTHON
-    specifiers, packages, locations = _packages(request)
-    if kind is Kind.LIBTENSORFLOW and (packages or request.python):
+def parse_request(request: Request) -> ParsedRequest:
+    """Raises TfenvError if a value is malformed or two of them conflict."""
+    profiles = _parse_profiles(request)
+    binding = _parse_binding(request.binding)
+    source = _parse_source(request.source)
+    kind = _choose_kind(request, binding, source)
+    packages = parse_packages(request.packages)
+    check_constraints(request.constraints)
+    if kind is Kind.LIBTENSORFLOW and (packages.requirements or request.python):
+        title = "--python, --with and -r need a Python runtime"
         cause = "A libtensorflow runtime has no Python to choose or to install packages into."
-        raise bad_input(
-            "conflicting-flags", "--python, --with and -r need a Python runtime", cause, "Drop those flags."
-        )
-    if request.tensorflow is not None:
-        specifiers.append(parse_specifier(request.tensorflow))
-    python = None if request.python is None else _python(request.python)
-    return Wish(
-        request, profiles, ",".join(filter(None, specifiers)), python, kind, source, binding, packages, locations
+        raise bad_input("conflicting-flags", title, cause, "Drop those flags.")
+    specifier = join_specifiers(*packages.release_lines.values(), _parse_release(request.tensorflow))
+    python = _parse_python(request.python)
+    if binding:
+        python = python or binding.python
+        source = source or binding.source
+    return ParsedRequest(
+        gpu=request.gpu,
+        profiles=profiles,
+        specifier=specifier,
+        allow_unlisted=request.allow_unlisted,
+        kind=kind,
+        binding=binding,
+        python=python,
+        source=source,
+        packages=packages,
+        constraints=tuple(request.constraints),
     )
 
 
-def parse_specifier(text: str) -> str:
-    """2.18 means the best 2.18.x, and 2.18.1 that release."""
+def join_specifiers(*specifiers: str) -> str:
+    """The specifier of the releases that meet them all."""
+    return ",".join(filter(None, specifiers))
+
+
+def _parse_profiles(request: Request) -> tuple[Profile, ...]:
+    profiles = []
+    for entry in request.profiles:
+        profiles += [_parse_profile(name.strip().lower()) for name in entry.split(",")]
+    if request.gpu and Profile.CPU in profiles:
+        fix = "Drop one. For a GPU runtime with a CPU one to fall back on:  --profile cuda,cpu"
+        raise bad_input("conflicting-flags", "--gpu rules out the cpu profile", fix=fix)
+    return tuple(dict.fromkeys(profiles))
+
+
+def _parse_profile(name: str) -> Profile:
+    try:
+        return Profile(name)
+    except ValueError as problem:
+        fix = f"Use {listing(Profile, 'or')}."
+        if name == "gpu":
+            fix += " For any GPU, pass --gpu."
+        raise bad_input("unknown-profile", f"unknown profile {name!r}", fix=fix) from problem
+
+
+def _parse_binding(text: str | None) -> Binding | None:
+    if text is None:
+        return None
+    return find_binding(text)
+
+
+def _parse_source(text: str | None) -> Source | None:
+    if text is None:
+        return None
+    name = text.lower()
+    try:
+        return Source(name)
+    except ValueError as problem:
+        raise bad_input("unknown-source", f"unknown source {name!r}", fix=f"Use {listing(Source, 'or')}.") from problem
+
+
+def _choose_kind(request: Request, binding: Binding | None, source: Source | None) -> Kind:
+    wants_c_library = request.libtensorflow or source in (Source.ARCHIVE, Source.NUGET)
+    if binding and binding.kind is Kind.PYTHON and wants_c_library:
+        title = f"{binding.label} cannot use libtensorflow"
+        cause = "It embeds Python, and the C library has none."
+        raise bad_input("conflicting-flags", title, cause, "Drop --libtensorflow and --source.")
+    if binding:
+        return binding.kind
+    if wants_c_library:
+        return Kind.LIBTENSORFLOW
+    return Kind.PYTHON
+
+
+def _parse_release(text: str | None) -> str:
+    """The specifier that --tensorflow stands for: 2.18 means the best 2.18.x, and 2.18.1 that release."""
+    if text is None:
+        return ""
     text = text.strip().removeprefix("v")
     if text == "latest":
         return ""
     if match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(?:\.[x*])?", text):
         return f"=={match[1]}.*"
+    if not text or "===" in text or len(text) > 200:
+        raise _bad_release(text)
+    specifier = text
+    if text[0].isdigit():
+        specifier = f"=={text}"
     try:
-        if not text or "===" in text or len(text) > 200:
-            raise InvalidSpecifier(text)
-        return str(SpecifierSet(f"=={text}" if text[0].isdigit() else text))
+        return str(SpecifierSet(specifier))
     except InvalidSpecifier as problem:
-        fix = 'Write it like 2.18, 2.18.1 or ">=2.16,<2.19".'
-        raise bad_input("bad-version", f"{text!r} is not a TensorFlow version", fix=fix) from problem
+        raise _bad_release(text) from problem
 
 
-def _python(text: str) -> str:
+def _bad_release(text: str) -> TfenvError:
+    fix = 'Write it like 2.18, 2.18.1 or ">=2.16,<2.19".'
+    return bad_input("bad-version", f"{text!r} is not a TensorFlow version", fix=fix)
+
+
+def _parse_python(text: str | None) -> str | None:
+    if text is None:
+        return None
     if not re.fullmatch(r"[0-9]\.[0-9]{1,2}", text.strip()):
         raise bad_input("bad-version", f"{text!r} is not a Python version", fix="Give two numbers:  --python 3.12")
     return text.strip()
-
-
-def _choice(kind: type[C], name: str, what: str) -> C:
-    try:
-        return kind(name)
-    except ValueError as problem:
-        hint = " For any GPU, pass --gpu." if name == "gpu" else ""
-        fix = f"Use {listing(map(str, kind), 'or')}.{hint}"
-        raise bad_input(f"unknown-{what}", f"unknown {what} {name!r}", fix=fix) from problem
-
-
-def _packages(request: Request) -> tuple[list[str], tuple[str, ...], tuple[str, ...]]:
-    if not request.packages and not request.constraints:
-        return [], (), ()
-    from tfenv.resolver.packages import check_constraints, split_packages
-
-    found = split_packages(request.packages)
-    check_constraints(request.constraints)
-    return found

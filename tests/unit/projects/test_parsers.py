@@ -9,7 +9,7 @@ from tests.unit.projects.test_dotnet import CASES as PROJECTS
 from tfenv.dotnet.bindings import find_binding
 from tfenv.projects.dotnet import binding_of
 from tfenv.projects.requirements import read_requirements
-from tfenv.resolver.parsed_request import understand
+from tfenv.resolver.parsed_request import parse_request
 
 
 @given(
@@ -48,5 +48,5 @@ def test_requirements(folder, text):
     (folder / "r.txt").write_text(text, encoding="utf-8")
     with answers_or_refuses():
         found = read_requirements([folder / "r.txt"])
-        request = understand(tfenv.Request(packages=found.packages, constraints=found.constraints))
-        assert not any(package.startswith("-") for package in request.packages)
+        request = parse_request(tfenv.Request(packages=found.packages, constraints=found.constraints))
+        assert not any(package.startswith("-") for package in request.packages.requirements)

@@ -1,0 +1,90 @@
+"""Words a refusal: its cause, and commands for the nearest things that work."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tfenv.findings import Action, Command, Finding, Manual, command_line
+from tfenv.host.model import Target
+from tfenv.host.platforms import LINUX_X64
+from tfenv.profiles import catalog
+from tfenv.resolver.alternatives import Change, alternatives, fits
+from tfenv.resolver.parsed_request import parse_request
+from tfenv.resolver.plan import Plan
+from tfenv.resolver.reasons import main_reason
+from tfenv.runtime.request import FolderRequest
+
+_LABELS = {
+    Change.RELEASE: "Another release",
+    Change.PYTHON: "Another Python",
+    Change.SOURCE: "Another source",
+    Change.PROFILE: "This machine's GPU",
+    Change.GPU: "On the CPU",
+    Change.EVERYTHING: "The best that fits",
+}
+
+
+def refusal(request: FolderRequest, plan: Plan, prefix: Sequence[str]) -> Finding:
+    """The error for a plan that has no runtimes."""
+    failed = plan.rejected[-1].profile
+    reason = main_reason(plan.rejected, failed)
+    found = alternatives(request, plan.target, failed)
+    labels = _LABELS
+    if reason.code == "windows-gpu-ended":
+        labels = _LABELS | {Change.RELEASE: "Keep Windows"}
+    commands = [other.command(*prefix, label=labels[change]) for change, other in found.items()]
+
+    advice: Sequence[Action | str] = reason.actions
+    if reason.code == "windows-gpu-ended":
+        specifier = parse_request(request.build).specifier_for(failed)
+        advice = [_keep_release(request, specifier, commands)]
+    elif reason.code == "needs-wsl2" and _fits_in_wsl2(request, plan.target):
+        advice = [_wsl2_command(request, prefix)]
+    elif reason.code == "release-too-new":
+        advice = [*_unlisted_command(request, plan.target, prefix), *reason.actions]
+    elif not reason.actions and Change.RELEASE not in found:
+        advice = [_when_no_release_fits(request, plan.target, reason, prefix)]
+    return reason.with_fix([*commands, *advice], aligned=True)
+
+
+def _keep_release(request: FolderRequest, specifier: str, commands: list[Command]) -> Manual:
+    """Sends the user to WSL2, in a line that is aligned with the commands above it."""
+    label = f"Keep {catalog.describe_specifier(specifier)}:"
+    width = max((len(command.label) + 1 for command in commands), default=0)
+    text = f"{label:<{width}}  run the same command inside WSL2"
+    if request.target_arguments:
+        text += f", without {command_line(*request.target_arguments)}"
+    return Manual(text)
+
+
+def _fits_in_wsl2(request: FolderRequest, target: Target) -> bool:
+    """Whether the target is Windows, and the request would fit in its WSL2."""
+    return target.windows and fits(request, replace(target, platform=LINUX_X64, wsl=2))
+
+
+def _wsl2_command(request: FolderRequest, prefix: Sequence[str]) -> Command:
+    command = request.for_this_machine().command(*prefix, label="Inside WSL2")
+    return replace(command, windows=False)
+
+
+def _unlisted_command(request: FolderRequest, target: Target, prefix: Sequence[str]) -> list[Command]:
+    """The command that tries a release with the needs of the newest known one, if those are met."""
+    unlisted = request.with_build(allow_unlisted=True)
+    if not fits(unlisted, target):
+        return []
+    return [unlisted.command(*prefix, label="If it exists")]
+
+
+def _when_no_release_fits(
+    request: FolderRequest, target: Target, reason: Finding, prefix: Sequence[str]
+) -> Command | str:
+    """What is left to say where no flag gets the user what was asked for."""
+    binding = parse_request(request.build).binding
+    if reason.code == "gpu-unsupported":
+        if _fits_in_wsl2(request, target):  # which has newer releases
+            return _wsl2_command(request, prefix)
+        if binding:
+            return f"No release that {binding.label} can use runs on this card."
+        return "No release runs on this card."
+    if binding and reason.code in ("no-such-build", "unknown-version"):
+        return f"Use a newer version of {binding.label} or another binding, or run the app on linux-x64 or win-x64."
+    return ""
