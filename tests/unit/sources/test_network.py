@@ -249,3 +249,17 @@ def test_a_missing_local_file_is_not_judged_by_its_path(tmp_path):
 )
 def test_the_manylinux_level_that_uv_is_asked_for(glibc, level):
     assert Interpreter(LINUX_X64, "3.12", glibc).arguments()[-1] == f"x86_64-manylinux_2_{level}"
+
+
+@pytest.mark.parametrize("by_address", [False, True])
+def test_a_wheel_that_is_named_as_a_file(by_address, files, tmp_path):
+    wheel = files / "simple/small/small-1.0-py3-none-any.whl"
+    with serve(files) as site:
+        location = str(wheel)
+        if by_address:
+            location = f"{site.url}/simple/small/{wheel.name}"
+        packages = Packages(locations=(location,))
+        (file,) = resolve_wheels(packages, LINUX, network_for(site.url), dependencies=True)
+        install_wheels([file], packages, LINUX, network_for(site.url), tmp_path / "out", print)
+    assert (file.file, file.sha256) == (wheel.name, hashlib.sha256(wheel.read_bytes()).hexdigest())
+    assert (tmp_path / "out/small.py").read_bytes() == CONTENT
