@@ -114,9 +114,9 @@ class Builder:
         """Writes the runtime's own records, and describes it for the manifest."""
         lock_file = root / RUNTIME_LOCK
         Lock.of(replace(self.request, env={}), (locked,)).write(lock_file)  # variables change without a build
-        (root / IN_USE).touch()
         lock_entry = FileEntry(lock_file.stat().st_size, sha256_of(lock_file))
         write_inventory(root, contents.inventory | {RUNTIME_LOCK: lock_entry})
+        (root / IN_USE).touch()
         build = locked.build
         libraries = libraries_from_machine(root, build, contents.recipe)
         runtime = Runtime(

@@ -10,7 +10,7 @@ from pathlib import Path
 from tfenv.findings import Finding, info, warning
 from tfenv.runtime.manifest import IN_USE, STATE, Manifest
 from tfenv.storage.folder import OWNED
-from tfenv.storage.inventory import INVENTORY, added_files, read_inventory
+from tfenv.storage.inventory import INVENTORY, Inventory, added_files, read_inventory
 from tfenv.util.files import walk
 
 if sys.platform != "win32":
@@ -31,12 +31,17 @@ def remove_unused(folder: Path, manifest: Manifest | None) -> list[Finding]:
         root = folder / "runtimes" / record.name
         if record.name in kept:
             continue
+        was_finished = os.path.lexists(root / INVENTORY) or os.path.lexists(root / IN_USE)
         if _is_in_use(root):
             title = f"{root} is kept, because a running app uses it"
             findings.append(info("runtime-in-use", title, "A later deploy removes it."))
             continue
         log.info("removing %s, which the manifest does not name", root)
-        if added := _remove(root):
+        inventory = read_inventory(root)
+        if was_finished and inventory is None:
+            cause = f"Its {INVENTORY} is missing or damaged, so tfenv cannot tell its own files from yours."
+            findings.append(warning("files-left", f"{root} was not removed", cause, "Save what you need, and delete it."))
+        elif added := _remove(root, inventory):
             title = f"{root} holds files that tfenv did not make"
             findings.append(warning("files-left", title, "They were left there.", "Move or delete them.", added[:10]))
         record.unlink()
@@ -57,13 +62,13 @@ def _is_in_use(root: Path) -> bool:
     return False
 
 
-def _remove(root: Path) -> list[str]:
+def _remove(root: Path, inventory: Inventory | None) -> list[str]:
     """Removes a runtime, but for the files that someone else put there, which are returned."""
     if root.is_symlink() or not root.is_dir():
         return []
     files = dict(walk(root))
     added = []
-    if inventory := read_inventory(root):  # a runtime with none was never finished
+    if inventory:  # a runtime with none was never finished
         added = added_files(files, inventory)
     if not added:
         shutil.rmtree(root)

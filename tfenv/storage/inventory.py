@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfenv.runtime.manifest import IN_USE, STATE
-from tfenv.util.files import MB, is_inside, sha256_of, walk
+from tfenv.util.files import MB, is_inside, sha256_of, walk, write_atomic
 from tfenv.util.parallel import each_file
 
 INVENTORY = f"{STATE}/files.json"
@@ -97,7 +97,7 @@ def take_inventory(root: Path, known: KnownHashes) -> Inventory:
 
 
 def write_inventory(root: Path, inventory: Inventory) -> None:
-    (root / INVENTORY).write_text(json.dumps(dump_inventory(inventory), separators=(",\n", ": ")), encoding="ascii")
+    write_atomic(root / INVENTORY, json.dumps(dump_inventory(inventory), separators=(",\n", ": ")))
 
 
 def read_inventory(root: Path) -> Inventory | None:
