@@ -180,6 +180,7 @@ def test_a_failure_leaves_the_deployment_as_it_was(newest, no_gpu, flags, env, s
 
 def test_fixes_keep_the_binding_and_a_plan_says_what_it_replaces(small, no_gpu):
     (finding,) = tfenv("check", small, "--require-gpu", "--json", status=1).json["findings"]
+    assert finding["code"] == "gpu-required"
     assert finding["fix"].endswith(" --binding tensorflowsharp --gpu")
     (finding,) = tfenv("deploy", small, "--dry-run", "--json", env=no_gpu).json["findings"]
     assert finding["code"] == "replacing"

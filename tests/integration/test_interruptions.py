@@ -157,6 +157,19 @@ def test_rollback_and_what_is_kept(folder):
     assert os.listdir(second / "lib") == ["mine.txt"]
 
 
+@pytest.mark.parametrize("inventory", [b"", b"{}", b'{"a": 1}', None])
+def test_a_runtime_whose_inventory_is_damaged_is_repaired_and_not_removed(folder, inventory):
+    old = root_of(folder)
+    (old / "lib/mine.txt").write_text("not tfenv's")
+    (old / ".tfenv/files.json").unlink()
+    if inventory is not None:
+        (old / ".tfenv/files.json").write_bytes(inventory)
+    codes = tfenv("deploy", folder, *SMALL, "--no-verify", "--json").codes
+    assert (codes[0], codes[-1]) == ("repairing", "files-left")
+    assert (old / "lib/mine.txt").read_text() == "not tfenv's"
+    assert root_of(folder) != old
+
+
 def test_a_running_app_keeps_its_files(oldest, small, tmp_path):
     folder = linked_copy(oldest, tmp_path / "tf")
     old = root_of(folder)

@@ -149,6 +149,12 @@ def test_the_loader_refuses_a_second_runtime_and_the_wrong_kind(tmp_path, librar
     assert dotnet.app(probe, first, "--as-python").json["Code"] == "wrong-kind"
 
 
+def test_the_loader_names_a_library_that_does_not_load(tmp_path, library, dotnet, probe):
+    folder = write_deployment(tmp_path / "tf", library, {"profile": "cpu"})
+    (folder / "runtimes/cpu/real.so").write_bytes(bytes(library.stat().st_size))
+    assert dotnet.app(probe, folder).json["Code"] == "load-failed"
+
+
 def test_a_running_app_keeps_its_runtime(tmp_path, library, dotnet, probe):
     folder = write_deployment(tmp_path / "tf", library, {"profile": "cpu"})
     (folder / OWNED).mkdir(parents=True)

@@ -89,6 +89,8 @@ def words_in_tests():
         text = path.read_text(encoding="utf-8")
         words.update(re.findall(r'(?<=")[a-z0-9-]+(?=")', text))  # a string
         words.update(re.findall(r"(?<=\[)[a-z0-9-]+(?=\\?\])", text))  # as printed: [code]
+        if path.name == "selection.json":
+            words.update(re.findall(r'"(?:error|warning) ([a-z0-9-]+)"', text))
         if path.name == "log_lines.toml":
             words.update(re.findall(r"(?m)^[a-z0-9-]+(?= = )", text))
     return words

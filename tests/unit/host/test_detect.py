@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import system
 from tests.support.cli import need, tfenv
+from tfenv.host import detect as detection
+from tfenv.host import macos
 from tfenv.host.adapters import parse_adapters
 from tfenv.host.windows import parse_wsl_list
 
@@ -158,11 +160,11 @@ def test_musl_and_32_bit(monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs uname")
 def test_rosetta_gets_the_arm_platform(monkeypatch):
-    from tfenv.host import macos
-
     monkeypatch.setattr(macos, "sysctl", {"sysctl.proc_translated": "1", "kern.osproductversion": "14.5"}.get)
     host = macos.macos_system()
     assert (host.platform, host.rosetta, host.macos) == ("osx-arm64", True, "14.5")
+    monkeypatch.setattr(detection, "probe_system", lambda: host)
+    assert [finding.code for finding in detection.detect().findings] == ["rosetta"]
 
 
 def test_wsl_list_in_any_language():
