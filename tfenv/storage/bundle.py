@@ -116,7 +116,8 @@ class Bundle:
         try:
             extract(self._entries, place)
         except BaseException:
-            for root in roots.values():  # without one, everything in the folder counts as ours to remove
+            for root in roots.values():  # without these, it counts as half built, and all of it as ours to remove
+                (root / IN_USE).unlink(missing_ok=True)
                 (root / INVENTORY).unlink(missing_ok=True)
             raise
 

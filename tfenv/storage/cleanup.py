@@ -40,7 +40,9 @@ def remove_unused(folder: Path, manifest: Manifest | None) -> list[Finding]:
         inventory = read_inventory(root)
         if was_finished and inventory is None:
             cause = f"Its {INVENTORY} is missing or damaged, so tfenv cannot tell its own files from yours."
-            findings.append(warning("files-left", f"{root} was not removed", cause, "Save what you need, and delete it."))
+            findings.append(
+                warning("files-left", f"{root} was not removed", cause, "Save what you need, and delete it.")
+            )
         elif added := _remove(root, inventory):
             title = f"{root} holds files that tfenv did not make"
             findings.append(warning("files-left", title, "They were left there.", "Move or delete them.", added[:10]))
