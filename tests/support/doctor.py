@@ -9,6 +9,7 @@ import venv
 import pytest
 
 from tests.support.cli import DATA, need, run
+from tfenv.diagnosis import checklist
 from tfenv.diagnosis.report import doctor
 from tfenv.findings import Severity
 from tfenv.host.model import Gpu, Target, Vendor
@@ -19,6 +20,7 @@ on_linux_x64 = pytest.mark.skipif(
     sys.platform != "linux" or sys.maxsize < 1 << 32 or "x86_64" not in getattr(sys.implementation, "_multiarch", ""),
     reason="the stand-ins are for Linux on x86-64",
 )
+_ONLY_ON_TEXT = ("fspath", "_path_normpath", "_path_splitroot_ex")
 CUDA_12 = {
     "cuda_runtime": ["libcudart.so.12"],
     "cublas": ["libcublas.so.12", "libcublasLt.so.12"],
@@ -29,7 +31,9 @@ CUDA_12 = {
 
 
 def machine(platform="linux-x64", card=None, driver="580.65.06", **more):
-    gpus = (Gpu(vendor=Vendor.NVIDIA, name="the card", compute_capability=card, driver=driver),) if card else ()
+    gpus = ()
+    if card:
+        gpus = (Gpu(vendor=Vendor.NVIDIA, name="the card", compute_capability=card, driver=driver),)
     return Target(platform=platform, **{"gpus": gpus} | more)
 
 
@@ -55,7 +59,37 @@ def repair_of(fix):
 
 
 def repair(finding):
-    run("sh", "-c", repair_of(finding.fix))
+    """Runs the first action as it is, with no shell."""
+    run(*finding.actions[0].argv)
+
+
+def system_calls(function, *arguments):
+    """The names of the calls into the operating system that the function makes."""
+    calls = []
+
+    def watch(frame, event, called):
+        if event == "c_call" and called.__module__ in ("posix", "nt", "io", "_io"):
+            calls.append(called.__name__)
+
+    sys.setprofile(watch)
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(None)
+    return [name for name in calls if name not in _ONLY_ON_TEXT]
+
+
+def forbid_io_in_rules(monkeypatch):
+    """Makes any rule that reads the machine fail the test."""
+
+    def apply_twice(rules, facts):
+        findings = checklist.apply(rules, facts)  # this loads the catalog's tables, which are then kept
+        if calls := system_calls(checklist.apply, rules, facts):
+            pytest.fail(f"a rule for {type(facts).__name__} called {calls}")
+        return findings
+
+    for name in ("deployment", "dotnet", "machine", "python", "run"):
+        monkeypatch.setattr(f"tfenv.diagnosis.examine.{name}.apply", apply_twice)
 
 
 def library(path, *flags, source="", windows=False):
@@ -75,7 +109,8 @@ def functions(*names):
 class Environment:
     def __init__(self, folder):
         venv.create(folder, symlinks=True)
-        self.folder, self.python = folder, folder / "bin" / "python"
+        self.folder = folder
+        self.python = folder / "bin" / "python"
         (self.site,) = folder.glob("lib/python*/site-packages")
         self.add("pip", "24.0")
 
@@ -94,9 +129,9 @@ class Environment:
         files = {"tensorflow/__init__.py": code, "tensorflow/python/platform/build_info.py": f"build_info = {build}"}
         return self.add(name, version, requires, files)
 
-    def with_cuda(self, version, cudnn="9.3.0.75", unsearched=(), requires=()):
+    def with_cuda(self, version, cudnn="9.3.0.75", unsearched=(), requires=(), **build):
         """As [and-cuda] lays it out. The RUNPATH leaves out the `unsearched` wheels."""
-        self.tensorflow(version, requires=requires, is_cuda_build=True)
+        self.tensorflow(version, requires=requires, is_cuda_build=True, **build)
         wheels = CUDA_12 | {"cudnn": [f"libcudnn.so.{cudnn[0]}"]}
         empty = library(self.folder / "empty.so").read_bytes()
         for wheel, names in wheels.items():

@@ -10,17 +10,19 @@ import click
 from tfenv import __version__
 from tfenv.cli.output import json_option, print_json, render_finding, say
 from tfenv.cli.verb import Verb, is_verbose
-from tfenv.diagnosis.checklist import Check
+from tfenv.diagnosis.checklist import Check, CheckKind
 from tfenv.diagnosis.privacy import without_names
-from tfenv.diagnosis.report import DoctorReport, doctor
+from tfenv.diagnosis.report import DoctorReport, Log, doctor
 from tfenv.errors import Exit, TfenvError, bad_input
-from tfenv.findings import Severity
+from tfenv.findings import Finding, Severity
 from tfenv.host.model import Host, Target
 from tfenv.host.target_file import read_target
 from tfenv.util.files import read_text
 from tfenv.util.records import ShapeError, load
+from tfenv.util.wording import counted
 
 _MARKS = {"error": ("[x]", "red"), "warning": ("[!]", "yellow"), "ok": ("[ok]", "green"), "skipped": ("[-]", None)}
+_ORDER = {"error": 0, "warning": 1, "ok": 2, "skipped": 2}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -47,23 +49,24 @@ def command(path: str | None, log: str | None, target: str | None, quick: bool, 
         raise bad_input("usage", "--markdown and --json exclude each other", fix="Leave one of them out.")
     if log == "-" and sys.stdin is None:
         raise bad_input("usage", "standard input is closed", fix="Name the file:  --log FILE")
-    source = sys.stdin.buffer if log == "-" else log
-    report = doctor(path, log=source, target=None if target is None else _read_target(target), quick=quick)
+    source: Log | None = log
+    if log == "-":
+        source = sys.stdin.buffer
+    report = doctor(path, log=source, target=_read_target(target), quick=quick)
     if as_json:
-        checks = [
-            {"name": c.name, "status": c.status, "summary": c.summary, "details": c.details} for c in report.checks
-        ]
-        print_json({"ok": report.ok, "checks": checks}, report.findings)
+        print_json({"ok": report.ok, "checks": [_as_json(check) for check in report.checks]}, report.findings)
     elif markdown:
         say(without_names("\n".join(_markdown(report))))
     else:
         say("\n".join(_text(report, is_verbose())))
-    sys.exit(Exit.OK if report.ok else Exit.PROBLEM)
+    if not report.ok:
+        sys.exit(Exit.PROBLEM)
 
 
-def _read_target(path: str) -> Target:
+def _read_target(path: str | None) -> Target | None:
     """A whole `detect --json` also tells of driver faults and the VC++ runtime, which the resolver has no use for."""
-
+    if path is None:
+        return None
     target = read_target(path)
     with contextlib.suppress(ShapeError, TfenvError):
         data = json.loads(read_text(Path(path), "target file"))
@@ -72,38 +75,59 @@ def _read_target(path: str) -> Target:
     return target
 
 
-def _checklist(report: DoctorReport, verbose: bool) -> Iterator[str]:
-    def order(check: Check) -> int:
-        return min(list(_MARKS).index(check.status), 2)
-
-    width = max(len(check.name) for check in report.checks)
-    for check in sorted(report.checks, key=order):
-        mark, colour = _MARKS[check.status]
-        yield f"{click.style(f'{mark:<4}', fg=colour)} {check.name:<{width}}  {_CONTROL.sub('?', check.summary)}"
-        yield from (f"{'':<{width + 7}}{_CONTROL.sub('?', line)}" for line in check.details if verbose)
+def _as_json(check: Check) -> dict[str, object]:
+    return {"name": check.name, "status": check.status, "summary": check.summary, "details": check.details}
 
 
 def _text(report: DoctorReport, verbose: bool) -> Iterator[str]:
-    if [check.name for check in report.checks] != ["Log"]:
-        yield from (*_checklist(report, verbose), "")
+    if any(check.kind is not CheckKind.LOG for check in report.checks):
+        yield from _checklist(report, verbose)
+        yield ""
     for finding in report.findings:
-        yield from (render_finding(finding, None if verbose else 1 if finding.severity is Severity.INFO else 4), "")
-    yield _verdict(report)
+        yield render_finding(finding, _evidence_limit(finding, verbose))
+        yield ""
+    yield _last_line(report)
 
 
-def _verdict(report: DoctorReport) -> str:
-    counts = {kind: sum(f.severity is kind for f in report.findings) for kind in (Severity.ERROR, Severity.WARNING)}
-    found = [f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count]
-    unknown = any(finding.code == "log-not-recognised" for finding in report.findings)
-    return f"Found {' and '.join(found)}." if found else "No known problem found." if unknown else "No problem found."
+def _checklist(report: DoctorReport, verbose: bool) -> Iterator[str]:
+    width = max(len(check.name) for check in report.checks)
+    indent = " " * (width + 7)
+    for check in sorted(report.checks, key=lambda check: _ORDER[check.status]):
+        mark, colour = _MARKS[check.status]
+        yield f"{click.style(mark.ljust(4), fg=colour)} {check.name:<{width}}  {_CONTROL.sub('?', check.summary)}"
+        if verbose:
+            yield from (indent + _CONTROL.sub("?", line) for line in check.details)
+
+
+def _evidence_limit(finding: Finding, verbose: bool) -> int | None:
+    if verbose:
+        return None
+    if finding.severity is Severity.INFO:
+        return 1
+    return 4
+
+
+def _last_line(report: DoctorReport) -> str:
+    counts = []
+    for severity in (Severity.ERROR, Severity.WARNING):
+        if count := sum(finding.severity is severity for finding in report.findings):
+            counts.append(counted(count, str(severity)))
+    if counts:
+        return f"Found {' and '.join(counts)}."
+    if any(finding.code == "log-not-recognised" for finding in report.findings):
+        return "No known problem found."
+    return "No problem found."
 
 
 def _markdown(report: DoctorReport) -> Iterator[str]:
-    def fenced(text: str) -> str:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-        return f"{fence}text\n{click.unstyle(text)}\n{fence}\n"
-
-    yield f"## tfenv doctor {__version__}\n\n{_verdict(report)}\n"
+    yield f"## tfenv doctor {__version__}\n\n{_last_line(report)}\n"
     for finding in report.findings:
-        yield f"### {finding.severity}: `{finding.code}`\n\n{fenced(render_finding(finding, None))}"
-    yield "### Checks\n\n" + fenced("\n".join(_checklist(report, verbose=True)))
+        yield f"### {finding.severity}: `{finding.code}`\n\n{_fenced(render_finding(finding, None))}"
+    yield "### Checks\n\n" + _fenced("\n".join(_checklist(report, verbose=True)))
+
+
+def _fenced(text: str) -> str:
+    """The text as a code block, with a fence longer than any run of backticks in it."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
+    return f"{fence}text\n{click.unstyle(text)}\n{fence}\n"

@@ -1,56 +1,82 @@
-"""Commands to paste, in the shell of the machine that is judged."""
+"""The actions that fixes are made of, for the shell of the machine that is judged."""
 
-import shlex
-import shutil
-import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from tfenv.diagnosis.inspectors.install import Install
 from tfenv.diagnosis.inspectors.python_env import Environment
-from tfenv.findings import command_line, powershell_string
+from tfenv.findings import Action, Command, SetVariable
 from tfenv.host.model import Target
+from tfenv.util.versions import minor, older
 
-VC_RUNTIME = "Install the x64 Visual C++ Redistributable:  winget install Microsoft.VCRedist.2015+.x64"
-
-
-def run(windows: bool, *words: str | Path) -> str:
-    line = command_line(*words, windows=windows)
-    return f"& {line}" if windows and line[0] in "'\"" else line  # PowerShell would only print a quoted path
+VC_RUNTIME = Command.of(
+    "winget", "install", "Microsoft.VCRedist.2015+.x64", label="Install the x64 Visual C++ Redistributable"
+)
 
 
-def pip(env: Environment, verb: str, *words: str) -> str:
-    """With the installer that the environment has. One that uv made has no pip."""
-    windows, python = env.platform.startswith("win"), env.python or "python"
+def repair(first: Command | SetVariable, *then: Command | SetVariable) -> list[Action]:
+    """The steps that mend an install in place, in order."""
+    return [replace(first, label="Repair it"), *(replace(step, then=True) for step in then)]
+
+
+def command(target: Target, *words: str | Path, label: str = "") -> Command:
+    return Command.of(*words, label=label, windows=target.platform.is_windows)
+
+
+def deploy(*flags: str, label: str = "") -> Command:
+    return Command.of("tfenv", "deploy", *flags, label=label)
+
+
+def deploy_afresh(install: Install, *flags: str, label: str = "Or deploy afresh") -> Command:
+    """Deploys the release that is installed, if tfenv has it."""
+    if older(install.release, "1.15"):
+        return deploy(*flags, label=label)
+    return deploy(*flags, "--tensorflow", minor(install.release), label=label)
+
+
+def pip_install(env: Environment, *arguments: str, label: str = "") -> Command:
+    return replace(_pip(env, "install", arguments), label=label)
+
+
+def pip_reinstall(env: Environment, *requirements: str, label: str = "") -> Command:
+    return pip_install(env, "--force-reinstall", "--no-deps", *requirements, label=label)
+
+
+def pip_uninstall(env: Environment, names: Iterable[str]) -> Command:
+    return _pip(env, "uninstall", names)
+
+
+def _pip(env: Environment, verb: str, arguments: Iterable[str]) -> Command:
+    """Uses the installer that the environment has. One that uv made has no pip."""
+    words: list[str | Path]
+    if env.python and "pip" not in env.packages:
+        words = [*env.uv, "pip", verb, "--python", env.python]
+    else:
+        words = [env.python or "python", "-m", "pip", verb]
+        if verb == "uninstall":
+            words.append("-y")
     if env.managed:  # TensorFlow got in there the same way
-        words = ("--break-system-packages", *words)
-    if "pip" in env.packages or not env.python:
-        return run(windows, python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else []), *words)
-    uv = ["uv"] if shutil.which("uv") else [sys.executable, "-m", "uv"]
-    return run(windows, *uv, "pip", verb, "--python", python, *words)
+        words.append("--break-system-packages")
+    return Command.of(*words, *arguments, windows=env.platform.is_windows)
 
 
-def in_turn(windows: bool, *commands: str) -> str:
-    return ("; " if windows else " && ").join(commands)
+def assign(target: Target, name: str, value: str | None, label: str = "") -> SetVariable:
+    """Sets a variable, or with a value of None unsets it."""
+    return SetVariable(name, value, label=label, windows=target.platform.is_windows)
 
 
-def prepend(target: Target, name: str, folders: Iterable[Path]) -> str:
-    unique = list(dict.fromkeys(map(str, folders)))
-    if target.windows:
-        return f"$env:{name} = {powershell_string(';'.join(unique) + ';')} + $env:{name}"
-    return f'export {name}={shlex.quote(":".join(unique))}"${{{name}:+:${name}}}"'
+def prepend(target: Target, name: str, folders: Iterable[Path], label: str = "") -> SetVariable:
+    """Puts folders first on a search path."""
+    separator = ":"
+    if target.platform.is_windows:
+        separator = ";"
+    value = separator.join(dict.fromkeys(map(str, folders)))
+    return replace(assign(target, name, value, label), prepend=True)
 
 
-def assign(target: Target, name: str, value: str) -> str:
-    return f"$env:{name} = {powershell_string(value)}" if target.windows else f"export {name}={shlex.quote(value)}"
-
-
-def unset(target: Target, name: str) -> str:
-    return f"Remove-Item Env:{name}" if target.windows else f"unset {name}"
-
-
-def afresh(*flags: str) -> str:
-    return f"Or deploy afresh:  {command_line('tfenv', 'deploy', *flags)}"
-
-
-def repair(line: str, *more: str) -> str:
-    return "\n".join([f"Repair it:  {line}", *filter(None, more)])
+def library_path(target: Target) -> str:
+    """The variable that lists the folders in which libraries are looked for."""
+    if target.platform.is_windows:
+        return "PATH"
+    return "LD_LIBRARY_PATH"

@@ -99,16 +99,6 @@ def facts() -> Facts:
     return read_table(Facts, Path(__file__).with_name("facts.toml"))
 
 
-def old_facts(section: str) -> catalog.Row:
-    found: catalog.Row = catalog.table("facts", Path(__file__).parent)[section]
-    return found
-
-
-def old_cuda_build(release: str) -> catalog.Row:
-    found: catalog.Row = catalog.rows_for(catalog.table("cuda")["builds"], release)[0]
-    return found
-
-
 def release_of(text: str) -> str | None:
     """2.18.0 for 2.18.0rc1 or 2.18.0+nv25.2, which the catalog's specifiers would misplace."""
     try:

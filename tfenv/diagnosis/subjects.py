@@ -3,21 +3,25 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
+from tfenv.diagnosis.checklist import CheckKind
+from tfenv.diagnosis.inspectors.dotnet_app import SOLUTION_ENDINGS, is_output, sources_in
 from tfenv.diagnosis.inspectors.python_env import interpreter_in, sites_in
 from tfenv.errors import bad_input
-from tfenv.runtime.manifest import MANIFEST, deployment_dir
+from tfenv.findings import Command, Fix
+from tfenv.projects.dotnet import PROJECT_ENDINGS, projects_of
+from tfenv.runtime.manifest import DEFAULT_DIR, MANIFEST, deployment_dir
 
 _KINDS = "Give a deployment, a Python environment or interpreter, a .NET project or its output folder."
+_MOST_ENTRIES = 2000  # at each depth below a folder
 
 
 @dataclass(frozen=True)
 class Subject:
-    kind: Literal["deployment", "python", "dotnet"]
+    kind: CheckKind  # its first check: DEPLOYMENT, PYTHON or DOTNET_APP
     path: Path
     asked_for: bool = True
 
@@ -29,70 +33,85 @@ def identify(given: str | os.PathLike[str]) -> list[Subject]:
         name = shutil.which(name) or name
     if not os.path.lexists(name):
         raise bad_input("path-not-found", f"{name} does not exist", fix=_KINDS)
-    # Links are not followed: a virtual environment's interpreter is one.
-    path = Path(os.path.abspath(name))
-    if subjects := (_in_folder(path) or _below(path)) if os.path.isdir(path) else _of_file(path):
-        return subjects
-    fix = _KINDS if os.path.isdir(path) else f"{_KINDS}\nFor a log:  tfenv doctor --log FILE"
-    raise bad_input("path-not-recognised", f"{name} is nothing that tfenv can examine", fix=fix)
+    path = Path(os.path.abspath(name))  # links are not resolved: a virtual environment's interpreter is one
+    fix: Fix = _KINDS
+    if os.path.isdir(path):
+        subjects = _in_folder(path) or _below(path)
+    else:
+        subjects = _of_file(path)
+        fix = [_KINDS, Command.of("tfenv", "doctor", "--log", name, label="For a log")]
+    if not subjects:
+        raise bad_input("path-not-recognised", f"{name} is nothing that tfenv can examine", fix=fix)
+    return subjects
 
 
 def surroundings() -> list[Subject]:
     """What the current folder holds, and the Python that a command typed here would get."""
-    found = [Subject(s.kind, s.path, asked_for=False) for s in _in_folder(Path.cwd()) if not _is_system(s)]
-    if os.path.lexists(deployment_dir(None) / MANIFEST):
-        found.append(Subject("deployment", Path(os.path.abspath(deployment_dir(None))), asked_for=False))
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    python = (active and interpreter_in(Path(active))) or shutil.which("python") or shutil.which("python3")
+    found = [subject for subject in _in_folder(Path.cwd()) if not _is_system_python(subject)]
+    deployment = deployment_dir(None)
+    if os.path.lexists(deployment / MANIFEST):
+        found.append(Subject(CheckKind.DEPLOYMENT, Path(os.path.abspath(deployment))))
+    if python := _active_python():
+        found.append(Subject(CheckKind.PYTHON, Path(os.path.abspath(python))))
+    return list(dict.fromkeys(replace(subject, asked_for=False) for subject in found))
+
+
+def _is_system_python(subject: Subject) -> bool:
+    return subject.kind is CheckKind.PYTHON and subject.path.parent.parent in (Path("/"), Path("/usr"))
+
+
+def _active_python() -> Path | None:
+    prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if prefix and (python := interpreter_in(Path(prefix))):
+        return python
+    on_path = shutil.which("python") or shutil.which("python3")
+    if on_path is None:
+        return None
     # On a Windows with no Python, that name only opens the Store.
-    if python and not ("WindowsApps" in str(python) and not list(Path(python).parent.glob("PythonSoftware*"))):
-        found.append(Subject("python", Path(os.path.abspath(python)), asked_for=False))
-    return list(dict.fromkeys(found))
-
-
-def _below(folder: Path) -> list[Subject]:
-    """The projects of a repository, or the output folders below bin."""
-    from tfenv.diagnosis.inspectors.dotnet_app import is_output, sources_in
-
-    nearby = (path for depth in ("*", "*/*") for path in islice(folder.glob(depth), 2000) if os.path.isdir(path))
-    places = [place for path in nearby for place in sources_in(path) or ([path] if is_output(path) else [])]
-    return [
-        Subject("dotnet", place, asked_for=False) for place in sorted(places) if place.suffix not in (".sln", ".slnx")
-    ]
-
-
-def _is_system(subject: Subject) -> bool:
-    return subject.kind == "python" and subject.path.parent.parent in (Path("/"), Path("/usr"))
+    if "WindowsApps" in on_path and not any(Path(on_path).parent.glob("PythonSoftware*")):
+        return None
+    return Path(on_path)
 
 
 def _of_file(path: Path) -> list[Subject]:
     name = path.name.lower()
     if name == MANIFEST:
-        return [Subject("deployment", path.parent)]
+        return [Subject(CheckKind.DEPLOYMENT, path.parent)]
     if re.fullmatch(r"(python|pypy)[\d.]*[mtw]?(\.exe)?", name):
-        return [Subject("python", path)]
-    from tfenv.projects.dotnet import PROJECT_ENDINGS, projects_of
-
-    if name.endswith((".sln", ".slnx")):
-        return [Subject("dotnet", project, asked_for=False) for project in projects_of(path)]
+        return [Subject(CheckKind.PYTHON, path)]
+    if name.endswith(SOLUTION_ENDINGS):
+        return [Subject(CheckKind.DOTNET_APP, project, asked_for=False) for project in projects_of(path)]
     if name.endswith((*PROJECT_ENDINGS, "packages.config", "project.assets.json")):
-        return [Subject("dotnet", path)]
+        return [Subject(CheckKind.DOTNET_APP, path)]
     if name.endswith((".dll", ".exe", ".so", ".dylib", ".deps.json")) or os.path.exists(f"{path}.deps.json"):
-        return [Subject("dotnet", path.parent)]
+        return [Subject(CheckKind.DOTNET_APP, path.parent)]
     return []
 
 
 def _in_folder(folder: Path) -> list[Subject]:
     if os.path.lexists(folder / MANIFEST):
-        return [Subject("deployment", folder)]
+        return [Subject(CheckKind.DEPLOYMENT, folder)]
     if interpreter_in(folder) or sites_in(folder):
-        return [Subject("python", interpreter_in(folder) or folder)]
-    from tfenv.diagnosis.inspectors.dotnet_app import is_output, sources_in
-
+        return [Subject(CheckKind.PYTHON, interpreter_in(folder) or folder)]
     found = [subject for source in sources_in(folder) for subject in _of_file(source)]
     if not found and (is_output(folder) or any(folder.glob("runtimes/*/native/*tensorflow*"))):
-        found.append(Subject("dotnet", folder))
-    if os.path.lexists(folder / "tf-runtime" / MANIFEST):
-        found.append(Subject("deployment", folder / "tf-runtime"))
-    pythons = filter(None, (interpreter_in(folder / name) for name in (".venv", "venv")))
-    return [*found, *(Subject("python", python, asked_for=not found) for python in pythons)]
+        found.append(Subject(CheckKind.DOTNET_APP, folder))
+    if os.path.lexists(folder / DEFAULT_DIR / MANIFEST):
+        found.append(Subject(CheckKind.DEPLOYMENT, folder / DEFAULT_DIR))
+    is_python_project = not found
+    for name in (".venv", "venv"):
+        if python := interpreter_in(folder / name):
+            found.append(Subject(CheckKind.PYTHON, python, asked_for=is_python_project))
+    return found
+
+
+def _below(folder: Path) -> list[Subject]:
+    """The projects of a repository, or the output folders below bin."""
+    nearby = [*islice(folder.glob("*"), _MOST_ENTRIES), *islice(folder.glob("*/*"), _MOST_ENTRIES)]
+    places = []
+    for path in filter(os.path.isdir, nearby):
+        if sources := sources_in(path):
+            places += [source for source in sources if source.suffix not in SOLUTION_ENDINGS]
+        elif is_output(path):
+            places.append(path)
+    return [Subject(CheckKind.DOTNET_APP, place, asked_for=False) for place in sorted(places)]

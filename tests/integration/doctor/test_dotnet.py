@@ -199,3 +199,9 @@ def test_in_a_repository_a_class_library_needs_no_native_library(tmp_path):
         ("error", True),
         ("info", False),
     ]
+
+
+def test_a_project_without_tensorflow_and_one_for_gradient(tmp_path):
+    found(examine(referencing(tmp_path, {"Newtonsoft.Json": "13.0.3"})), "binding-not-found")
+    report = examine(referencing(tmp_path, {"LostTech.TensorFlow": "1.15.0"}))
+    assert found(report, "gradient-python-missing").actions[0].argv == ("tfenv", "deploy", "--binding", "gradient")

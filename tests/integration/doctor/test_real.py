@@ -12,7 +12,7 @@ from tests.support.driver import LIST_GPUS
 from tests.support.wine import set_up_wine, windows_path
 from tfenv.sources import cache
 
-pytestmark = [on_linux_x64, pytest.mark.slow]
+pytestmark = on_linux_x64
 UV = [sys.executable, "-m", "uv"]
 
 

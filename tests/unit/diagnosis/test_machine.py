@@ -1,13 +1,17 @@
 """The real probes, with the stand-in driver and stand-in system files."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from tests.support import system
 from tests.support.cli import tfenv
 from tests.support.doctor import REPORTS, found, machine, on_linux_x64, problems
+from tfenv.diagnosis.inspectors.machine import read_machine
 from tfenv.diagnosis.report import doctor
+from tfenv.diagnosis.rules import gpus
+from tfenv.findings import Command
 from tfenv.host.model import Gpu, Vendor
 
 pytestmark = on_linux_x64
@@ -28,6 +32,7 @@ def examine(env, *arguments, **options):
         ({}, []),
         ({"gpus": "", "fault": "12"}, []),
         ({"fault": "9"}, ["driver-not-loaded"]),
+        ({"fault": "999"}, ["driver-error"]),
         ({"fault": "18"}, ["driver-mismatch"]),
         ({"driver": "470.82.01"}, ["driver-too-old"]),
     ],
@@ -86,7 +91,7 @@ def amd(gfx, **more):
         (machine(card="8.6", wsl=1), "wsl1-no-gpu", "wsl --set-version"),
         (amd("gfx1031"), "rocm-target-unsupported", "HSA_OVERRIDE_GFX_VERSION=10.3.0"),
         (
-            amd("gfx1100", problem="/dev/kfd cannot be opened: this user needs the render and video groups"),
+            amd("gfx1100", problem="/dev/kfd cannot be opened", fault="rocm-no-permission"),
             "rocm-no-permission",
             "usermod",
         ),
@@ -103,3 +108,10 @@ def test_a_saved_detect_tells_of_the_vc_runtime(tmp_path):
     assert list(examine({}, "--target", "target.json")) == ["vc-runtime-missing"]
     (tmp_path / "target.json").write_text(json.dumps({"platform": "win-x64"}))
     assert list(examine({}, "--target", "target.json")) == []
+
+
+def test_an_amd_gpu_with_no_device_file():
+    local = replace(read_machine(amd("gfx1100")), is_local=True)
+    (finding,) = gpus.amd_access(local)
+    assert finding.code == "rocm-no-device" and Command.of("sudo", "modprobe", "amdgpu") in finding.actions
+    assert list(gpus.amd_access(replace(local, has_kfd=True))) == []

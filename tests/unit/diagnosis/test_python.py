@@ -1,5 +1,7 @@
 """Python environments. Tests named after a public report rebuild that report's install."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.cli import run
@@ -15,7 +17,12 @@ from tests.support.doctor import (
     repair,
     repair_of,
 )
+from tfenv.diagnosis.inspectors.install import read_install
+from tfenv.diagnosis.inspectors.machine import read_machine
+from tfenv.diagnosis.inspectors.python_env import read_environment
 from tfenv.diagnosis.report import doctor
+from tfenv.diagnosis.rules import cards
+from tfenv.findings import Command, SetVariable
 from tfenv.host.model import Gpu, Host, Install, Vendor
 
 pytestmark = on_linux_x64
@@ -197,7 +204,7 @@ def test_the_search_order_is_the_real_loaders(env, tmp_path, monkeypatch):
         ("raise TypeError('Descriptors cannot be created directly.')", "protobuf-mismatch", "env.*pip install"),
     ],
 )
-def test_the_end_of_the_trial_run_is_one_finding(env, monkeypatch, code, expected, mention):
+def test_the_end_of_the_run_is_one_finding(env, monkeypatch, code, expected, mention):
     monkeypatch.setenv("TFENV_TF_VERIFY_TIMEOUT", "2" if expected == "hung" else "60")
     env.tensorflow("2.18.1", code=code).add("numpy", "2.0.2", files={"numpy.py": ""})
     before = sorted(env.folder.rglob("*"))
@@ -238,3 +245,64 @@ def test_cudnn_for_windows_without_zlibwapi(env, tmp_path, monkeypatch):
     report = env.tensorflow("2.10.1").doctor(machine("win-x64", card="8.6"))
     assert problems(report) == ["cuda-library-missing", "zlibwapi-missing"]
     found(report, "cuda-library-missing", "cudart64_110.dll")
+
+
+def test_a_repair_of_two_commands_is_two_actions(env):
+    env.tensorflow("2.18.1").tensorflow("2.18.1", "tensorflow-cpu")
+    assert found(env.doctor(), "distributions-overlap").actions[1:] == (
+        Command.of(env.python, "-m", "pip", "install", "tensorflow==2.18.1", then=True),
+        Command.of("tfenv", "deploy", "--tensorflow", "2.18"),
+    )
+
+
+def test_a_card_that_the_build_has_no_kernels_for(env):
+    env.with_cuda("2.18.1", cuda_compute_capabilities=["sm_60", "compute_70"])
+    assert found(env.doctor(GPU), "gpu-jit", "8.6").evidence == ("the build has kernels for 6.0 and 7.0",)
+
+
+def test_xla_without_its_tools(env, monkeypatch):
+    tools = env.with_cuda("2.18.1").site / "nvidia" / "cuda_nvcc"
+    monkeypatch.setenv("PATH", str(env.folder / "bin"))
+    monkeypatch.setattr("tfenv.diagnosis.inspectors.cuda_install._DEFAULT_TOOLKIT", str(env.folder / "cuda"))
+    for name in ("CUDA_DIR", "CUDA_HOME", "CUDA_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    (tools / "bin" / "ptxas").unlink()
+    flags = SetVariable("XLA_FLAGS", f"--xla_gpu_cuda_data_dir={tools}")
+    assert found(env.doctor(GPU), "ptxas-missing").actions[0] == flags
+    (tools / "nvvm" / "libdevice" / "libdevice.10.bc").unlink()
+    report = env.doctor(GPU)
+    assert problems(report) == ["libdevice-missing"]
+    found(report, "libdevice-missing", "install nvidia-cuda-nvcc-cu12 && export XLA_FLAGS=")
+
+
+def test_the_ptxas_of_an_older_toolkit_comes_first(env, tmp_path, monkeypatch):
+    env.with_cuda("2.18.1")
+    toolkit = tmp_path / "cuda"
+    (toolkit / "bin").mkdir(parents=True)
+    (toolkit / "bin" / "ptxas").touch(0o755)
+    monkeypatch.setenv("PATH", str(toolkit / "bin"))
+    report = env.doctor(
+        Host(platform="linux-x64", gpus=GPU.gpus, cuda_toolkits=(Install("11.8", str(toolkit), "test"),))
+    )
+    assert problems(report) == ["ptxas-mismatch"]
+    found(report, "ptxas-mismatch", "from CUDA 11.8", "export PATH=.*cuda_nvcc/bin")
+
+
+def test_a_rocm_build_and_the_installed_rocm(env):
+    env.tensorflow("2.18.1", "tensorflow-rocm")
+    host = Host(platform="linux-x64", gpus=(Gpu(vendor=Vendor.AMD, gfx="gfx1100"),))
+    assert problems(env.doctor(host)) == ["rocm-libraries-missing"]
+    local = replace(read_machine(replace(host, rocm_installs=(Install("6.4.2", "/opt/rocm", "test"),))), is_local=True)
+    (finding,) = cards.rocm_libraries(read_install(read_environment(env.folder, host.platform, {}), local))
+    assert (finding.code, finding.actions) == ("rocm-path-unset", (SetVariable("ROCM_PATH", "/opt/rocm"),))
+
+
+def test_an_environment_without_tensorflow(env):
+    found(env.doctor(), "tensorflow-missing", "-m pip install tensorflow")
+
+
+def test_damaged_metadata_still_names_the_package(env):
+    env.tensorflow("2.10.1").add("numpy", "2.0.2").add("other", "1.0")
+    (env.site / "numpy-2.0.2.dist-info" / "METADATA").write_bytes(b"\xff\xfe\xfd")
+    (env.site / "other-1.0.dist-info" / "METADATA").unlink()
+    assert problems(env.doctor()) == ["numpy-mismatch"]

@@ -1,4 +1,4 @@
-"""The command line, the folding of findings, privacy, and the docs page."""
+"""The command line, the folding of findings, privacy, and the parsers."""
 
 import re
 
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.cli import tfenv
 from tests.support.doctor import REPORTS, Environment, machine, on_linux_x64, problems
-from tfenv.diagnosis import checklist
+from tfenv.diagnosis import folding
 from tfenv.diagnosis.inspectors import assemblies, build_info, loader, natives, packages
 from tfenv.diagnosis.privacy import without_names
 from tfenv.diagnosis.rules import packages as package_rules
@@ -63,6 +63,17 @@ def test_a_check_that_crashes_is_one_finding(tmp_path, monkeypatch):
     assert problems(report) == ["numpy-mismatch", "check-failed"]
 
 
+@on_linux_x64
+def test_an_inspector_that_crashes_is_one_finding(tmp_path, monkeypatch):
+    def broken(install, loader):
+        raise KeyError("oops")
+
+    monkeypatch.delenv("TFENV_TF_DEBUG")
+    monkeypatch.setattr("tfenv.diagnosis.examine.python.read_cuda_install", broken)
+    report = Environment(tmp_path / "v").tensorflow("2.10.1").add("numpy", "2.0.2").doctor(machine(card="8.6"))
+    assert problems(report) == ["numpy-mismatch", "check-failed"]
+
+
 def test_credentials_reach_no_report_and_names_no_markdown():
     log = (
         "Could not fetch URL https://ann:hunter2@mirror.example/simple/tensorflow/?sig=hunter3 API_TOKEN=hunter4\n"
@@ -91,8 +102,8 @@ CODES = st.sampled_from("abcd")
 @given(st.lists(st.tuples(CODES, st.sampled_from(Severity), st.lists(CODES | st.just("*"), max_size=3)), max_size=6))
 def test_folding_never_loses_an_error_or_loops(rows):
     follows = {Finding(code, severity, str(number)): causes for number, (code, severity, causes) in enumerate(rows)}
-    folded = checklist.fold(list(follows), follows)
-    ranks = [checklist.rank(finding.severity) for finding in folded]
+    folded = folding.fold(list(follows), follows)
+    ranks = [folding.rank(finding.severity) for finding in folded]
     assert ranks == sorted(ranks) and bool(folded) == bool(rows)
     assert (0 in ranks) == any(severity is Severity.ERROR for _, severity, _ in rows)
 
@@ -107,7 +118,7 @@ TEXT = st.lists(
 
 @given(TEXT)
 def test_text_parsers_take_anything(text):
-    assert all(requirement.name in text for requirement in packages.parse_requirements(text))
+    assert all(requirement.name in text for requirement in packages.parse_requirements(text.splitlines()))
     assert all("\\" not in name for name in packages.parse_record(text))
     assert all(name in text for name in loader.parse_ldconfig(text))
     assert ("8.6" in build_info.parse_build_info(text + " sm_86 ", text).kernels) is True

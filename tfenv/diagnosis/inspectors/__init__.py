@@ -1,1 +1,1 @@
-"""Inspectors read machines, installs and binaries. They judge nothing and change nothing."""
+"""Inspectors read machines, installs and binaries into frozen dataclasses. They judge nothing and change nothing."""

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from tfenv.util.files import read_optional
 
+_VERSION = r"(\d{1,2}(?:\.\d{1,3}){0,2})"
+
 
 @dataclass(frozen=True)
 class BuildInfo:
@@ -20,22 +22,38 @@ class BuildInfo:
 
 def read_build_info(folder: Path) -> BuildInfo:
     module = read_optional(folder / "python/platform/build_info.py") or ""
-    return parse_build_info(module, read_optional(folder / "include/third_party/gpus/cuda/cuda_config.h") or "")
+    header = read_optional(folder / "include/third_party/gpus/cuda/cuda_config.h") or ""
+    return parse_build_info(module, header)
 
 
 def parse_build_info(module: str, header: str) -> BuildInfo:
-    """The module has held assignments, a dict and an OrderedDict in turn. From 2.22 the versions are in the header."""
+    """The module has held assignments, then a dict, then an OrderedDict. From 2.22 the versions are in the header."""
+    return BuildInfo(
+        is_cuda=_flag("is_cuda_build", module),
+        is_rocm=_flag("is_rocm_build", module),
+        cuda=_version("cuda", module, header),
+        cudnn=_version("cudnn", module, header),
+        kernels=_kernels(module, header),
+    )
 
-    def flag(name: str) -> bool | None:
-        match = re.search(rf"{name}\W{{1,6}}(True|False)", module)
-        return match and match[1] == "True"
 
-    def version(name: str) -> str | None:
-        match = re.search(rf"{name}_version(?:_number)?\W{{1,6}}(\d{{1,2}}(?:\.\d{{1,3}}){{0,2}})['\"]", module)
-        match = match or re.search(rf'TF_{name.upper()}_VERSION "(\d{{1,2}}(?:\.\d{{1,3}}){{0,2}})"', header)
-        return match and match[1]
+def _flag(name: str, module: str) -> bool | None:
+    if match := re.search(rf"{name}\W{{1,6}}(True|False)", module):
+        return match[1] == "True"
+    return None
 
+
+def _version(name: str, module: str, header: str) -> str | None:
+    if match := re.search(rf"{name}_version(?:_number)?\W{{1,6}}{_VERSION}['\"]", module):
+        return match[1]
+    if match := re.search(rf'TF_{name.upper()}_VERSION "{_VERSION}"', header):
+        return match[1]
+    return None
+
+
+def _kernels(module: str, header: str) -> tuple[str, ...]:
+    levels = re.findall(r"(?:sm|compute)_(\d{2,3})", module)
     listed = re.search(r"TF_CUDA_COMPUTE_CAPABILITIES ([\d, ]{1,200})", header)
-    levels = re.findall(r"(?:sm|compute)_(\d{2,3})", module) or re.findall(r"\d{2,3}", listed[1] if listed else "")
-    kernels = tuple(dict.fromkeys(f"{level[:-1]}.{level[-1]}" for level in levels))
-    return BuildInfo(flag("is_cuda_build"), flag("is_rocm_build"), version("cuda"), version("cudnn"), kernels)
+    if listed and not levels:
+        levels = re.findall(r"\d{2,3}", listed[1])
+    return tuple(dict.fromkeys(f"{level[:-1]}.{level[-1]}" for level in levels))

@@ -3,19 +3,21 @@
 import json
 import os
 import site
+import struct
 import sys
 import sysconfig
 
 if __name__ == "__main__":
+    is_virtual = sys.prefix != getattr(sys, "base_prefix", sys.prefix)
     marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
     facts = {
         "version": ".".join(map(str, sys.version_info[:3])),
-        "bits": 64 if sys.maxsize > 1 << 32 else 32,
+        "bits": 8 * struct.calcsize("P"),
         "platform": sysconfig.get_platform(),
         "executable": sys.executable,
         "prefix": sys.prefix,
         "path": sys.path[1:],
-        "managed": sys.prefix == getattr(sys, "base_prefix", sys.prefix) and os.path.exists(marker),
+        "managed": os.path.exists(marker) and not is_virtual,
         "user_base": getattr(site, "USER_BASE", None),
     }
     sys.stdout.write("\ntfenv:" + json.dumps(facts) + "\n")

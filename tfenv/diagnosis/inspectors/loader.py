@@ -1,4 +1,4 @@
-"""Follows the search that the system's loader makes for a library, and for all that it needs in turn."""
+"""Repeats the search that the system's loader makes for a library, and for all that it needs."""
 
 import os
 import re
@@ -9,42 +9,74 @@ from functools import lru_cache
 from pathlib import Path
 
 from tfenv.diagnosis.inspectors.natives import platform_of, runs_on
+from tfenv.host.platforms import LINUX_ARM64, LINUX_X64, Platform
 from tfenv.util import process
 from tfenv.util.binaries import Binary, read_binary
 from tfenv.util.files import list_folder
+from tfenv.util.records import Choice
 
-CACHE = "the ldconfig cache"
 _CACHE_FILE = "/etc/ld.so.cache"
 _DEFAULT_FOLDERS = ("/lib/{triplet}", "/usr/lib/{triplet}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
-_TRIPLETS = {"linux-x64": "x86_64-linux-gnu", "linux-arm64": "aarch64-linux-gnu"}
+_TRIPLETS = {LINUX_X64: "x86_64-linux-gnu", LINUX_ARM64: "aarch64-linux-gnu"}
 _BUILT_INTO_WINDOWS = re.compile(r"(api|ext)-ms-", re.IGNORECASE)
+_MOST_LIBRARIES = 500
 
-Place = tuple[Path, str]  # a folder, and why it is searched
+
+class Via(Choice):
+    """Why the loader looks in a place."""
+
+    LOADED = "loaded first"
+    RPATH = "RPATH"
+    LD_LIBRARY_PATH = "LD_LIBRARY_PATH"
+    RUNPATH = "RUNPATH"
+    CACHE = "the ldconfig cache"
+    SYSTEM = "system folder"
+    LIBRARY_FOLDER = "beside the library"
+    PROGRAM_FOLDER = "beside the program"
+    PATH = "PATH"
+
+
+@dataclass(frozen=True)
+class Place:
+    folder: Path
+    via: Via
+
+
+@dataclass(frozen=True)
+class Hit:
+    path: Path
+    real_path: Path  # with links resolved
+    via: Via
 
 
 @dataclass(frozen=True)
 class Lookup:
     name: str
     asker: Path | None
-    hits: tuple[Place, ...]  # the files; the first is loaded, and shadows the rest
-    searched: tuple[Place, ...]
+    hits: tuple[Hit, ...]  # the first is loaded, and shadows the rest
+    searched: tuple[Place, ...]  # those that exist, in order
+    absent_folders: int
 
     @property
     def path(self) -> Path | None:
-        return self.hits[0][0] if self.hits else None
+        """The file that is loaded."""
+        if not self.hits:
+            return None
+        return self.hits[0].path
 
     def places(self) -> list[str]:
-        """Every place that was searched, in order. Folders that do not exist are only counted."""
-        lines = [f"searched {folder} ({why})" for folder, why in self.searched if os.path.exists(folder)]
-        absent = len(self.searched) - len(lines)
-        return lines + ([f"searched {absent} more folders that do not exist"] if absent else [])
+        """A line for each place that was searched. Folders that do not exist are only counted."""
+        lines = [f"searched {place.folder} ({place.via})" for place in self.searched]
+        if self.absent_folders:
+            lines.append(f"searched {self.absent_folders} more folders that do not exist")
+        return lines
 
 
 @dataclass(frozen=True)
 class Loader:
     """The loader of one process."""
 
-    platform: str
+    platform: Platform
     environ: Mapping[str, str]
     native: bool = True  # whether the system's own folders are those of this machine
     program: Path | None = None
@@ -58,59 +90,89 @@ class Loader:
 
     def find(self, name: str, askers: tuple[Path, ...] = ()) -> Lookup:
         """`askers` are the library that asks, then those that loaded it."""
-        places = self._windows_order(askers) if self.platform.startswith("win") else self._linux_order(askers)
-        searched: dict[Path, str] = {}
-        for folder, why in places:
-            searched.setdefault(Path(os.path.normpath(folder)), why)
-        hits = {os.path.realpath(self.loaded[name]): (self.loaded[name], "loaded first")} if name in self.loaded else {}
-        for folder, why in searched.items():
-            for path in map(Path, _system_cache().get(name, ())) if why == CACHE else self._in_folder(folder, name):
-                built_for = platform_of(path)
-                if os.path.isfile(path) and (built_for is None or runs_on(built_for, self.platform)):
-                    hits.setdefault(os.path.realpath(path), (path, why))
-        return Lookup(name, next(iter(askers), None), tuple(hits.values()), tuple(searched.items()))
+        places = self._search_order(askers)
+        candidates = []
+        if name in self.loaded:
+            candidates.append((self.loaded[name], Via.LOADED))
+        for place in places:
+            candidates += [(path, place.via) for path in self._files_named(name, place) if self._can_load(path)]
+        hits: dict[Path, Hit] = {}
+        for path, via in candidates:
+            real_path = Path(os.path.realpath(path))
+            hits.setdefault(real_path, Hit(path, real_path, via))
+        existing = tuple(place for place in places if os.path.exists(place.folder))
+        return Lookup(name, next(iter(askers), None), tuple(hits.values()), existing, len(places) - len(existing))
 
-    def closure(self, names: Iterable[str], askers: tuple[Path, ...]) -> list[Lookup]:
+    def closure(self, names: Iterable[str], askers: tuple[Path, ...]) -> tuple[Lookup, ...]:
         """The libraries, in order, each followed by what it needs. A name is looked for once, as in a process."""
         found: dict[str, Lookup] = {}
         for first in names:
             queue = [(first, askers)]
-            while queue and len(found) < 500:
+            while queue and len(found) < _MOST_LIBRARIES:
                 name, chain = queue.pop(0)
                 if name.lower() in found or _BUILT_INTO_WINDOWS.match(name):
                     continue
-                lookup = found[name.lower()] = self.find(name, chain)
-                if lookup.path and lookup.hits[0][1] not in (CACHE, "system folder"):
+                lookup = self.find(name, chain)
+                found[name.lower()] = lookup
+                if lookup.path and lookup.hits[0].via not in (Via.CACHE, Via.SYSTEM):
                     queue += [(needed, (lookup.path, *chain)) for needed in self.binary(lookup.path).needed]
-        return list(found.values())
+        return tuple(found.values())
 
-    def _in_folder(self, folder: Path, name: str) -> list[Path]:
-        if self.platform.startswith("win") and os.name != "nt":
-            return [folder / entry for entry in list_folder(str(folder)) if entry.lower() == name.lower()]
-        return [folder / name]
+    def _can_load(self, path: Path) -> bool:
+        """The loader passes over a file for another processor, but stops at a damaged one."""
+        if not os.path.isfile(path):
+            return False
+        built_for = platform_of(path)
+        return built_for is None or runs_on(built_for, self.platform)
 
-    def _variable(self, name: str) -> list[Place]:
-        return [(Path(entry.strip('"')), name) for entry in self.environ.get(name, "").split(os.pathsep) if entry]
+    def _files_named(self, name: str, place: Place) -> list[Path]:
+        if place.via is Via.CACHE:
+            return [Path(path) for path in _system_cache().get(name, ())]
+        if self.platform.is_windows and os.name != "nt":
+            return [place.folder / entry for entry in list_folder(place.folder) if entry.lower() == name.lower()]
+        return [place.folder / name]
+
+    def _search_order(self, askers: tuple[Path, ...]) -> list[Place]:
+        if self.platform.is_windows:
+            places = self._windows_order(askers)
+        else:
+            places = self._linux_order(askers)
+        unique: dict[Path, Place] = {}
+        for place in places:
+            folder = Path(os.path.normpath(place.folder))
+            unique.setdefault(folder, Place(folder, place.via))
+        return list(unique.values())
 
     def _linux_order(self, askers: tuple[Path, ...]) -> list[Place]:
         """As ld.so(8): RPATH is inherited and comes first, but a RUNPATH switches it off."""
-        chain = [self.binary(path) for path in (*askers, *filter(None, [self.program]))]
-        runpath = chain[0].runpath if chain and not chain[0].rpath else ()
-        places = [(folder, "RPATH") for read in chain if read.rpath and not runpath for folder in read.runpath]
-        places += self._variable("LD_LIBRARY_PATH") + [(folder, "RUNPATH") for folder in runpath]
+        chain = [self.binary(path) for path in (*askers, self.program) if path]
+        runpath: tuple[Path, ...] = ()
+        if chain and not chain[0].rpath:
+            runpath = chain[0].runpath
+        places = []
+        for binary in chain:
+            if binary.rpath and not runpath:
+                places += [Place(folder, Via.RPATH) for folder in binary.runpath]
+        places += self._from_variable(Via.LD_LIBRARY_PATH)
+        places += [Place(folder, Via.RUNPATH) for folder in runpath]
         if self.native:
-            places.append((Path(_CACHE_FILE), CACHE))
             triplet = _TRIPLETS.get(self.platform, "")
-            places += [(Path(folder.format(triplet=triplet)), "system folder") for folder in _DEFAULT_FOLDERS]
+            places.append(Place(Path(_CACHE_FILE), Via.CACHE))
+            places += [Place(Path(folder.format(triplet=triplet)), Via.SYSTEM) for folder in _DEFAULT_FOLDERS]
         return places
 
     def _windows_order(self, askers: tuple[Path, ...]) -> list[Place]:
-        places = [(path.parent, "beside the library") for path in askers]
-        places += [(self.program.parent, "beside the program")] if self.program else []
+        places = [Place(path.parent, Via.LIBRARY_FOLDER) for path in askers]
+        if self.program:
+            places.append(Place(self.program.parent, Via.PROGRAM_FOLDER))
         if self.native:
             windows = Path(self.environ.get("SYSTEMROOT", r"C:\Windows"))
-            places += [(windows / "System32", "system folder"), (windows, "system folder")]
-        return places + self._variable("PATH")
+            places += [Place(windows / "System32", Via.SYSTEM), Place(windows, Via.SYSTEM)]
+        return places + self._from_variable(Via.PATH)
+
+    def _from_variable(self, variable: Via) -> list[Place]:
+        entries = self.environ.get(variable.value, "").split(os.pathsep)
+        return [Place(Path(entry.strip('"')), variable) for entry in entries if entry]
 
 
 def _system_cache() -> dict[str, list[str]]:
@@ -122,9 +184,11 @@ def _system_cache() -> dict[str, list[str]]:
 
 @lru_cache(1)
 def _ask_ldconfig(version: int) -> dict[str, list[str]]:
-    """Once for each version of the cache."""
+    """Lists the system's libraries, once for each version of the cache."""
     tool = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
-    return parse_ldconfig(process.run([tool, "-p"], timeout=10).stdout) if tool else {}
+    if tool is None:
+        return {}
+    return parse_ldconfig(process.run([tool, "-p"], timeout=10).stdout)
 
 
 def parse_ldconfig(text: str) -> dict[str, list[str]]:

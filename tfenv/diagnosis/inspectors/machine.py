@@ -2,45 +2,60 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass, fields
 
 from tfenv.diagnosis.inspectors.loader import Loader, Lookup
 from tfenv.host.detect import detect
 from tfenv.host.model import Gpu, Host, Target, Vendor
-from tfenv.host.system import probe_system
+from tfenv.host.system import WSL_LIBRARIES, probe_system
 
 
-@dataclass(frozen=True)
-class Machine:
+@dataclass(frozen=True, kw_only=True)
+class MachineFacts:
     host: Host
-    here: bool  # whether it is this one
+    is_local: bool
     probed: bool  # whether the keys that only `detect` fills are known
     can_run: bool  # whether its programs run on this one
-    environ: Mapping[str, str] = field(default_factory=dict)
-
-    def loader(self, program: Path | None = None) -> Loader:
-        return Loader(self.host.platform, self.environ, self.can_run, program)
+    environ: Mapping[str, str]
+    # The rest is read only of this machine.
+    libcuda: Lookup | None = None  # the driver's library, as a program would find it on Linux
+    has_wsl_libcuda: bool = False
+    has_kfd: bool = False
 
     def usable(self, vendor: Vendor | None) -> list[Gpu]:
         return [gpu for gpu in self.host.cards(vendor) if gpu.usable]
 
-    @cached_property
-    def libcuda(self) -> Lookup | None:
-        """The driver's library as a program would find it."""
-        linux = self.here and self.host.platform.startswith("linux")
-        return self.loader().find("libcuda.so.1") if linux else None
 
-    def has(self, path: str) -> bool:
-        return self.here and Path(path).exists()
-
-
-def read_machine(target: Target | None) -> Machine:
+def read_machine(target: Target | None) -> MachineFacts:
     if target is None:
-        return Machine(detect(), True, True, True, dict(os.environ))
-    can_run = probe_system().platform == target.platform
+        return _read_this_machine()
+    return MachineFacts(
+        host=_as_host(target),
+        is_local=False,
+        probed=isinstance(target, Host),
+        can_run=probe_system().platform == target.platform,
+        environ=dict(os.environ),
+    )
+
+
+def _read_this_machine() -> MachineFacts:
+    host = detect()
+    libcuda = None
+    if host.platform.is_linux:
+        libcuda = Loader(host.platform, os.environ).find("libcuda.so.1")
+    return MachineFacts(
+        host=host,
+        is_local=True,
+        probed=True,
+        can_run=True,
+        environ=dict(os.environ),
+        libcuda=libcuda,
+        has_wsl_libcuda=os.path.exists(f"{WSL_LIBRARIES}/libcuda.so.1"),
+        has_kfd=os.path.exists("/dev/kfd"),
+    )
+
+
+def _as_host(target: Target) -> Host:
     if isinstance(target, Host):
-        return Machine(target, False, True, can_run, dict(os.environ))
-    host = Host(**{key.name: getattr(target, key.name) for key in fields(Target)})
-    return Machine(host, False, False, can_run, dict(os.environ))
+        return target
+    return Host(**{field.name: getattr(target, field.name) for field in fields(Target)})

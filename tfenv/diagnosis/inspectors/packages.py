@@ -1,19 +1,21 @@
 """The distributions in a site-packages folder, from their metadata."""
 
+import contextlib
 import csv
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from tfenv.util.files import list_folder, read_optional
 
-
-def normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+# The folder's name still tells what was installed when the files in it are damaged.
+_NAME_AND_VERSION = re.compile(r"([A-Za-z0-9][\w.-]*?)-([0-9][\w.+!]*)")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Package:
     name: str
     version: str
     info: Path  # the .dist-info folder
+    requires: tuple[str, ...]
+    from_conda: bool
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -30,49 +34,58 @@ class Package:
         return self.info.parent
 
     @property
-    def from_conda(self) -> bool:
-        return (read_optional(self.info / "INSTALLER") or "").strip() == "conda"
-
-    @cached_property
-    def requirements(self) -> list[Requirement]:
-        return parse_requirements(read_optional(self.info / "METADATA") or "")
-
-    @cached_property
-    def files(self) -> list[str] | None:
-        """What it installed, relative to site-packages. None if it does not say."""
-        record = read_optional(self.info / "RECORD")
-        return None if record is None else parse_record(record)
+    def pinned(self) -> str:
+        """The requirement for exactly this version."""
+        return f"{self.name}=={self.version}"
 
 
-def parse_requirements(metadata: str) -> list[Requirement]:
-    found = []
-    for text in re.findall(r"^Requires-Dist:(.{1,1000})$", metadata.partition("\n\n")[0], re.MULTILINE):
-        try:
-            found.append(Requirement(text.strip()))
-        except (InvalidRequirement, RecursionError):
-            continue
-    return found
-
-
-def parse_record(text: str) -> list[str]:
-    lines = filter(None, text.replace("\0", "").replace("\\", "/").splitlines())
-    try:  # only a name with a comma is quoted, and TensorFlow's 15,000 lines are slow to read as CSV
-        return [next(csv.reader([line]))[0] if line[0] == '"' else line.partition(",")[0] for line in lines]
-    except csv.Error:
-        return []
-
-
-def read_packages(sites: tuple[Path, ...]) -> dict[str, Package]:
-    """By normalised name. The first folder that has one wins, as on import."""
+def read_packages(sites: Iterable[Path]) -> dict[str, Package]:
+    """By canonical name. The first folder that has one wins, as on import."""
     found: dict[str, Package] = {}
     for site in sites:
-        entries = [site / entry for entry in list_folder(str(site)) if entry.endswith((".dist-info", ".egg-info"))]
+        folders = [site / entry for entry in list_folder(site) if entry.endswith((".dist-info", ".egg-info"))]
         # An interrupted upgrade leaves the old metadata beside the new.
-        for info in sorted(entries, key=_modified, reverse=True):
-            if match := re.match(r"([A-Za-z0-9][\w.-]*?)-([0-9][\w.+!]*)", info.stem):
-                found.setdefault(normal(match[1]), Package(normal(match[1]), match[2], info))
+        for info in sorted(folders, key=_modified, reverse=True):
+            if package := _read_package(info):
+                found.setdefault(package.name, package)
     return found
 
 
 def _modified(path: Path) -> float:
     return os.lstat(path).st_mtime
+
+
+def _read_package(info: Path) -> Package | None:
+    match = _NAME_AND_VERSION.match(info.stem)
+    if match is None:
+        return None
+    requires: list[str] = []
+    with contextlib.suppress(OSError, ValueError, TypeError):  # the metadata is missing or is no text
+        requires = PathDistribution(info).requires or []
+    installer = read_optional(info / "INSTALLER") or ""
+    return Package(canonicalize_name(match[1]), match[2], info, tuple(requires), installer.strip() == "conda")
+
+
+def parse_requirements(lines: Iterable[str]) -> list[Requirement]:
+    """The requirements that are well formed."""
+    found = []
+    for line in lines:
+        with contextlib.suppress(InvalidRequirement, RecursionError):
+            found.append(Requirement(line.strip()))
+    return found
+
+
+def installed_files(package: Package) -> list[str]:
+    """What the package installed, relative to site-packages.
+
+    From Python 3.12, importlib.metadata leaves out the files that are gone, and those are the ones of interest.
+    """
+    return parse_record(read_optional(package.info / "RECORD") or "")
+
+
+def parse_record(text: str) -> list[str]:
+    lines = text.replace("\0", "").replace("\\", "/").splitlines()
+    try:
+        return [row[0] for row in csv.reader(lines) if row]
+    except csv.Error:
+        return []

@@ -1,1 +1,1 @@
-"""Rules judge what the inspectors read. Each module lists its own in a table at its end."""
+"""Rules judge what the inspectors read, and read nothing themselves. Each module lists its own at its end."""

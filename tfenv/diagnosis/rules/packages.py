@@ -7,121 +7,149 @@ from packaging.requirements import Requirement
 from packaging.specifiers import Specifier
 
 from tfenv.diagnosis import advice
+from tfenv.diagnosis.inspectors.install import Install
 from tfenv.diagnosis.inspectors.packages import Package
-from tfenv.diagnosis.knowledge import old_facts as facts
-from tfenv.diagnosis.knowledge import release_of
-from tfenv.diagnosis.rules.install import Install
+from tfenv.diagnosis.knowledge import facts, release_of
 from tfenv.findings import Finding, error, warning
 from tfenv.profiles import catalog
 from tfenv.util.versions import minor, numbers, older
+
+# Packages whose minor release must be TensorFlow's, and the release from which that holds.
+_IN_STEP = {"tf-keras": "2.15", "tensorflow-text": "2"}
 
 
 @dataclass(frozen=True)
 class _Misfit:
     name: str
     requirement: str
-    installed: Package | None
-    fatal: bool
-    why: str
+    installed: Package | None = None
+    fatal: bool = True
+    effect: str = ""
 
 
 def versions(install: Install) -> Iterator[Finding]:
-    misfits = list(_misfits(install))
+    misfits = _misfits(install)
     # One command for all of them, so that mending one cannot undo another.
-    fix = advice.repair(install.pip(*(misfit.requirement for misfit in misfits)), install.afresh())
+    command = advice.pip_install(install.env, *(misfit.requirement for misfit in misfits))
+    fix = [*advice.repair(command), advice.deploy_afresh(install)]
     for misfit in misfits:
-        row, make = facts("packages")[misfit.name], error if misfit.fatal else warning
-        if misfit.installed:
-            title = f"{row['title']} {misfit.installed.version} does not suit {install.label}"
-            yield make(row["code"], title, f"It needs {misfit.requirement}. {misfit.why}".strip(), fix)
+        known = facts().packages[misfit.name]
+        if misfit.installed is None:
+            cause = f"{install.label} cannot start without it."
+            yield error("package-missing", f"{known.title} is not installed", cause, fix)
         else:
-            yield error(
-                "package-missing", f"{row['title']} is not installed", f"{install.label} cannot start without it.", fix
-            )
+            title = f"{known.title} {misfit.installed.version} does not suit {install.label}"
+            make = error if misfit.fatal else warning
+            yield make(known.code, title, f"It needs {misfit.requirement}. {misfit.effect}".strip(), fix)
 
 
-def _misfits(install: Install) -> Iterator[_Misfit]:
-    env, package = install.env, install.env.tensorflow
-    # conda builds TensorFlow against its own versions, and the metadata does not follow.
-    if not package or package.from_conda:
-        return
-    declared = env.needs(package)
-    rows = catalog.rows_for(catalog.table("pins")["pins"], install.release)
-    pins = [Requirement(text) for row in rows for text in row.get("constraints", ())]
-    # Where deploying overrides what a release declares, other versions are known to work.
-    for overridden in (Requirement(text).name for row in rows for text in row.get("overrides", ())):
-        declared.pop(overridden, None)
-    for name, row in facts("packages").items():
-        installed = env.packages.get(name)
-        harmful = [pin for pin in pins if pin.name == name and str(pin) in facts("effects")]
-        limits = [
-            *(declared[name].specifier if name in declared else ()),
-            *(s for pin in harmful for s in pin.specifier),
-        ]
-        if name in ("tf-keras", "tensorflow-text") and not older(
-            install.release, "2.15" if name == "tf-keras" else "2"
-        ):
-            limits += [Specifier(f"=={minor(install.release)}.*")]
-        requirement = name + ",".join(map(str, _tightest(limits)))
-        version = installed and release_of(installed.version)
-        if not installed and name in declared and row.get("needed"):
-            yield _Misfit(name, requirement, None, True, "")
-        elif version and (broken := [limit for limit in limits if not limit.contains(version, prereleases=True)]):
-            effects = [facts("effects")[str(pin)] for pin in harmful if not pin.specifier.contains(version)]
-            effects.sort(key=lambda effect: not effect.get("fatal"))
-            too_old = row.get("needed") and any(limit.operator == ">=" for limit in broken)
-            fatal = bool(effects and effects[0].get("fatal")) or bool(too_old) or _other_keras(name, version, install)
-            yield _Misfit(name, requirement, installed, fatal, effects[0]["text"] if effects else "")
+def _misfits(install: Install) -> list[_Misfit]:
+    # conda builds TensorFlow against its own versions, and leaves the metadata as it was.
+    if install.package.from_conda:
+        return []
+    declared = install.env.needs(install.package)
+    pins = []
+    for row in catalog.rows_for(catalog.pins().pins, install.release):
+        pins += [pin for pin in map(Requirement, row.constraints) if str(pin) in facts().effects]
+        # Where deploying overrides what a release declares, other versions are known to work.
+        for override in row.overrides:
+            declared.pop(Requirement(override).name, None)
+    misfits = []
+    for name in facts().packages:
+        own_pins = [pin for pin in pins if pin.name == name]
+        if misfit := _misfit(name, declared.get(name), own_pins, install):
+            misfits.append(misfit)
+    return misfits
 
 
-def _other_keras(name: str, version: str, install: Install) -> bool:
+def _misfit(name: str, declared: Requirement | None, pins: list[Requirement], install: Install) -> _Misfit | None:
+    """One package against what TensorFlow declares, and against the catalog's pins that do harm when broken."""
+    limits = _limits(name, declared, pins, install.release)
+    requirement = name + ",".join(map(str, _tightest(limits)))
+    is_needed = facts().packages[name].needed
+    installed = install.env.packages.get(name)
+    if installed is None:
+        if declared and is_needed:
+            return _Misfit(name, requirement)
+        return None
+    version = release_of(installed.version)
+    if version is None:
+        return None
+    broken = [limit for limit in limits if not limit.contains(version, prereleases=True)]
+    if not broken:
+        return None
+    is_too_old = is_needed and any(limit.operator == ">=" for limit in broken)
+    fatal = is_too_old or _is_other_keras(name, version, install)
+    effects = [facts().effects[str(pin)] for pin in pins if not pin.specifier.contains(version)]
+    if not effects:
+        return _Misfit(name, requirement, installed, fatal)
+    worst = max(effects, key=lambda effect: effect.fatal)
+    return _Misfit(name, requirement, installed, fatal or worst.fatal, worst.text)
+
+
+def _limits(name: str, declared: Requirement | None, pins: list[Requirement], release: str) -> list[Specifier]:
+    limits: list[Specifier] = []
+    if declared:
+        limits += declared.specifier
+    for pin in pins:
+        limits += pin.specifier
+    if name in _IN_STEP and not older(release, _IN_STEP[name]):
+        limits.append(Specifier(f"=={minor(release)}.*"))
+    return limits
+
+
+def _tightest(limits: list[Specifier]) -> list[Specifier]:
+    """The limits, with only the lowest of the caps."""
+    caps = [limit for limit in limits if limit.operator == "<"]
+    caps.sort(key=lambda limit: numbers(limit.version))
+    others = {limit for limit in limits if limit.operator != "<"}
+    return [*caps[:1], *sorted(others, key=str)]
+
+
+def _is_other_keras(name: str, version: str, install: Install) -> bool:
     """Keras 3 came with 2.16, and neither side loads the other generation."""
     return name == "keras" and older(version, "3") != older(install.release, "2.16")
 
 
-def _tightest(limits: list[Specifier]) -> list[Specifier]:
-    caps = sorted((limit for limit in limits if limit.operator == "<"), key=lambda limit: numbers(limit.version))
-    return [*caps[:1], *sorted({limit for limit in limits if limit.operator != "<"}, key=str)]
-
-
 def legacy_keras(install: Install) -> Iterator[Finding]:
-    wanted = install.env.environ.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
-    if wanted and not older(install.release, "2.16") and "tf-keras" not in install.env.packages:
-        fix = advice.repair(install.pip(f"tf-keras=={minor(install.release)}.*"))
+    is_wanted = install.env.environ.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
+    if is_wanted and not older(install.release, "2.16") and "tf-keras" not in install.env.packages:
         cause = "TF_USE_LEGACY_KERAS asks for Keras 2, which is the tf-keras package."
+        fix = advice.repair(advice.pip_install(install.env, f"tf-keras=={minor(install.release)}.*"))
         yield error("keras-mismatch", "tf.keras cannot load: tf-keras is not installed", cause, fix)
 
 
 def metal(install: Install) -> Iterator[Finding]:
     plugin = install.env.packages.get("tensorflow-metal")
-    if not plugin:
+    if plugin is None:
         return
-    pairs = catalog.table("metal")["pairs"]
-    fits = facts("metal").get(plugin.version) or next(
-        (p["tensorflow"] for p in pairs if p["metal"] == plugin.version), ""
-    )
-    if not catalog.matches(install.release, fits):
-        right = catalog.rows_for(pairs, install.release)
-        wanted = [f"tensorflow-metal=={(right or pairs)[0]['metal']}"]
-        wanted += [] if right else [f"tensorflow{pairs[0]['tensorflow']}"]
-        cause = f"It fits tensorflow{fits}, and pip does not check. With another release, the import fails."
-        fix = advice.repair(install.pip(*wanted), advice.afresh("--profile", "metal"))
-        yield error("metal-mismatch", f"{plugin} does not load into {install.label}", cause, fix)
+    pairs = catalog.metal().pairs
+    paired = next((pair.tensorflow for pair in pairs if pair.metal == plugin.version), "")
+    fits = facts().metal.get(plugin.version, paired)
+    if catalog.matches(install.release, fits):
+        return
+    if for_release := catalog.rows_for(pairs, install.release):
+        wanted = [f"tensorflow-metal=={for_release[0].metal}"]
+    else:
+        wanted = [f"tensorflow-metal=={pairs[0].metal}", f"tensorflow{pairs[0].tensorflow}"]
+    cause = f"It fits tensorflow{fits}, and pip does not check. With another release, the import fails."
+    afresh = advice.deploy("--profile", "metal", label="Or deploy afresh")
+    fix = [*advice.repair(advice.pip_install(install.env, *wanted)), afresh]
+    yield error("metal-mismatch", f"{plugin} does not load into {install.label}", cause, fix)
 
 
 def directml(install: Install) -> Iterator[Finding]:
-    plugin, build = install.env.packages.get("tensorflow-directml-plugin"), catalog.table("directml")["builds"][0]
-    others = [
-        p.name for p in install.env.family if p.name in ("tensorflow", "tensorflow-gpu") and p in install.env.owners
-    ]
-    if plugin and (minor(install.release) != minor(build["version"]) or others):
-        steps = [advice.pip(install.env, "uninstall", *(p.name for p in install.env.family))]
-        steps.append(install.pip(f"{build['distribution']}=={build['version']}", "numpy<2"))
-        fix = advice.repair(
-            advice.in_turn(install.machine.host.windows, *steps), advice.afresh("--profile", "directml")
-        )
-        cause = f"It loads only into {build['distribution']} {build['version']}."
-        yield error("directml-mismatch", f"the DirectML plugin does not suit {install.env.tensorflow}", cause, fix)
+    if "tensorflow-directml-plugin" not in install.env.packages:
+        return
+    build = catalog.directml().builds[0]
+    has_cuda_wheel = any(package.name in ("tensorflow", "tensorflow-gpu") for package in install.owners)
+    if minor(install.release) == minor(build.version) and not has_cuda_wheel:
+        return
+    uninstall = advice.pip_uninstall(install.env, [package.name for package in install.family])
+    reinstall = advice.pip_install(install.env, f"{build.distribution}=={build.version}", "numpy<2")
+    fix = [*advice.repair(uninstall, reinstall), advice.deploy("--profile", "directml", label="Or deploy afresh")]
+    cause = f"It loads only into {build.distribution} {build.version}."
+    yield error("directml-mismatch", f"the DirectML plugin does not suit {install.package}", cause, fix)
 
 
 RULES = (versions, legacy_keras, metal, directml)

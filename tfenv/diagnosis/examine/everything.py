@@ -1,0 +1,65 @@
+"""The whole checklist: the machine, and each subject on it."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tfenv.diagnosis.checklist import Check, CheckKind, guarded
+from tfenv.diagnosis.examine.deployment import examine_deployment
+from tfenv.diagnosis.examine.dotnet import examine_app
+from tfenv.diagnosis.examine.machine import examine_machine
+from tfenv.diagnosis.examine.python import examine_python
+from tfenv.diagnosis.inspectors.dotnet_app import read_app
+from tfenv.diagnosis.inspectors.machine import MachineFacts
+from tfenv.diagnosis.subjects import Subject
+
+log = logging.getLogger(__name__)
+
+_INSTALLS = {CheckKind.TENSORFLOW, CheckKind.DEPLOYMENT, CheckKind.NATIVE_LIBRARY}
+# What the machine lacks for TensorFlow at large does not hold against a deployment that does without.
+_BROUGHT_ALONG = (
+    "vc-runtime-missing",
+    "cpu-unsupported",
+    "process-32-bit",
+    "rosetta",
+    "rocm-target-unsupported",
+    "wsl-linux-driver",
+)
+
+
+def examine_everything(found: list[Subject], machine: MachineFacts, quick: bool) -> list[Check]:
+    """The machine's checks, then those of each subject."""
+    checks = []
+    queue = list(found)
+    for subject in queue:
+        log.info("examining %s as: %s", subject.path, subject.kind)
+        checks += guarded(subject.kind, _examine(subject, machine, quick, queue), subject.asked_for)
+    installs = _INSTALLS & {check.kind for check in checks}
+    machine_checks = guarded(CheckKind.MACHINE, examine_machine(machine, alone=not installs))
+    if CheckKind.DEPLOYMENT in installs and CheckKind.TENSORFLOW not in installs:
+        machine_checks = _without(machine_checks, _BROUGHT_ALONG)
+    if installs and not any(subject.kind is CheckKind.PYTHON and subject.asked_for for subject in found):
+        checks = _without(checks, ("tensorflow-missing", "python-unsupported"))  # the app does not use that Python
+    return machine_checks + checks
+
+
+def _examine(subject: Subject, machine: MachineFacts, quick: bool, queue: list[Subject]) -> Iterator[Check]:
+    """The checks of one subject. An app adds the deployment that it uses to the queue."""
+    if subject.kind is CheckKind.DEPLOYMENT:
+        yield from examine_deployment(subject.path, machine, quick)
+    elif subject.kind is CheckKind.PYTHON:
+        yield from examine_python(subject.path, machine, quick, subject.asked_for)
+    else:
+        app = read_app(subject.path, machine.host.platform)
+        if subject.asked_for or app.uses_tensorflow:
+            yield from examine_app(app, machine, quick, subject.asked_for)
+        if app.deployment and all(other.path != app.deployment for other in queue):
+            queue.append(Subject(CheckKind.DEPLOYMENT, app.deployment, asked_for=False))
+
+
+def _without(checks: list[Check], codes: Sequence[str]) -> list[Check]:
+    result = []
+    for check in checks:
+        kept = tuple(finding for finding in check.findings if finding.code not in codes)
+        result.append(replace(check, findings=kept))
+    return result

@@ -1,0 +1,61 @@
+"""The files of a Python install: those that are gone, those that hide it, and its native library."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfenv.diagnosis.inspectors.install import PACKAGE_FOLDERS, Install
+from tfenv.diagnosis.inspectors.links import NativeLibrary, read_library
+from tfenv.diagnosis.inspectors.loader import Loader
+from tfenv.diagnosis.inspectors.packages import Package, installed_files
+from tfenv.profiles import catalog
+
+
+@dataclass(frozen=True)
+class Impostor:
+    """A module named tensorflow that Python finds before the install."""
+
+    path: Path
+    folder: Path  # the one that Python searches
+    in_working_folder: bool
+
+
+@dataclass(frozen=True)
+class InstallFiles:
+    install: Install
+    missing: tuple[str, ...]  # relative to site-packages
+    impostors: tuple[Impostor, ...]
+    library: NativeLibrary | None
+
+
+def read_install_files(install: Install, loader: Loader) -> InstallFiles:
+    return InstallFiles(install, _missing(install.package), _impostors(install), _library(install, loader))
+
+
+def _missing(package: Package) -> tuple[str, ...]:
+    own = [name for name in installed_files(package) if name.startswith(PACKAGE_FOLDERS)]
+    # Headers and bytecode are not needed, and people delete them to save space.
+    needed = [name for name in own if "/include/" not in name and not name.endswith(".pyc")]
+    site = os.fspath(package.site)
+    return tuple(name for name in needed if not os.path.exists(f"{site}/{name}"))
+
+
+def _impostors(install: Install) -> tuple[Impostor, ...]:
+    site = install.package.site
+    working_folder = Path.cwd()
+    earlier_sites = install.env.sites[: install.env.sites.index(site)]
+    found = []
+    for folder in (working_folder, *earlier_sites):
+        for path in (folder / "tensorflow.py", folder / "tensorflow" / "__init__.py"):
+            if folder != site and os.path.isfile(path):
+                found.append(Impostor(path, folder, folder == working_folder))
+    return tuple(found)
+
+
+def _library(install: Install, loader: Loader) -> NativeLibrary | None:
+    if not install.machine.can_run:
+        return None
+    for name in catalog.libtensorflow().wheel.libraries:
+        if os.path.isfile(install.folder / name):
+            return read_library(install.folder / name, loader, install.env.platform)
+    return None

@@ -1,0 +1,75 @@
+"""How a run of TensorFlow ended."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tfenv.diagnosis.logs.conclusions import Context
+from tfenv.diagnosis.logs.explain import explain_text
+from tfenv.findings import Command, Finding, Fix, Severity, error
+from tfenv.verifier.engine import Result
+
+# These say only that the run failed, so they are folded into any other error.
+SYMPTOMS = ("import-failed", "crashed", "hung", "gpu-not-listed", "gpu-cannot-compute")
+
+
+@dataclass(frozen=True)
+class Run:
+    result: Result
+    context: Context  # for the log rules that read its output
+    afresh: Command  # deploys what was run
+
+    @property
+    def failed(self) -> bool:
+        return self.result.lists_no_gpu or not self.result.done
+
+
+def known_messages(run: Run) -> Iterator[Finding]:
+    """What the log rules make of the child's output."""
+    if not run.failed:
+        return
+    result = run.result
+    lines = result.outcome.stderr.splitlines()
+    if not result.use_gpu:  # hiding the GPU causes messages of its own
+        lines = [line for line in lines if "cuda" not in line.lower()]
+    text = "\n".join([*lines, result.error, result.outcome.ending])
+    for finding, causes in explain_text(text, run.context).items():
+        if finding.severity is not Severity.INFO and "*" not in causes:
+            yield replace(finding, evidence=finding.evidence[:3])
+
+
+def ending(run: Run) -> Iterator[Finding]:
+    if not run.failed:
+        return
+    result = run.result
+    evidence = result.outcome.tail(6)
+    fix: Fix
+    if result.lists_no_gpu:
+        cause = "The machine has a GPU that should suit it, and TensorFlow runs on the CPU without saying so."
+        yield error("gpu-not-listed", "TensorFlow lists no GPU", cause, run.afresh, evidence)
+    elif result.outcome.status is None:
+        cause = (
+            f"It was stopped after {result.time_limit} s. A stuck driver does that, and so does a first compilation "
+            "for a new card."
+        )
+        fix = "Check that nvidia-smi answers. To wait longer, set TFENV_TF_VERIFY_TIMEOUT to the seconds."
+        yield error("hung", f"TensorFlow hangs while {result.stage}", cause, fix, evidence)
+    elif not result.error:
+        cause = f"The process {result.outcome.ending}."
+        yield error("crashed", f"TensorFlow dies while {result.stage}", cause, run.afresh, evidence)
+    elif result.stopped_on_gpu:
+        title = "TensorFlow finds the GPU, but cannot compute on it"
+        fix = ["Check that the driver works (nvidia-smi), and that the GPU has free memory.", run.afresh]
+        yield error("gpu-cannot-compute", title, result.short_error(), fix, evidence)
+    else:
+        title = f"TensorFlow fails while {result.stage}"
+        yield error("import-failed", title, result.short_error(), run.afresh, evidence)
+
+
+def answers(run: Run) -> Iterator[Finding]:
+    if run.failed:
+        return
+    for cause in run.result.wrong_answers():
+        yield error("wrong-answer", "TensorFlow computes wrong answers", cause, run.afresh)
+
+
+RULES = (known_messages, ending, answers)
