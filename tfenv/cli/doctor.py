@@ -1,9 +1,6 @@
-import contextlib
-import json
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
@@ -13,12 +10,9 @@ from tfenv.cli.verb import Verb, is_verbose
 from tfenv.diagnosis.checklist import Check, CheckKind
 from tfenv.diagnosis.privacy import without_names
 from tfenv.diagnosis.report import DoctorReport, Log, doctor
-from tfenv.errors import Exit, TfenvError, bad_input
+from tfenv.errors import Exit, bad_input
 from tfenv.findings import Finding, Severity
-from tfenv.host.model import Host, Target
-from tfenv.host.target_file import read_target
-from tfenv.util.files import read_text
-from tfenv.util.records import ShapeError, load
+from tfenv.host.target_file import read_saved_host
 from tfenv.util.wording import counted
 
 _MARKS = {"error": ("[x]", "red"), "warning": ("[!]", "yellow"), "ok": ("[ok]", "green"), "skipped": ("[-]", None)}
@@ -52,7 +46,10 @@ def command(path: str | None, log: str | None, target: str | None, quick: bool, 
     source: Log | None = log
     if log == "-":
         source = sys.stdin.buffer
-    report = doctor(path, log=source, target=_read_target(target), quick=quick)
+    machine = None
+    if target is not None:
+        machine = read_saved_host(target)
+    report = doctor(path, log=source, target=machine, quick=quick)
     if as_json:
         print_json({"ok": report.ok, "checks": [_as_json(check) for check in report.checks]}, report.findings)
     elif markdown:
@@ -61,18 +58,6 @@ def command(path: str | None, log: str | None, target: str | None, quick: bool, 
         say("\n".join(_text(report, is_verbose())))
     if not report.ok:
         sys.exit(Exit.PROBLEM)
-
-
-def _read_target(path: str | None) -> Target | None:
-    """A whole `detect --json` also tells of driver faults and the VC++ runtime, which the resolver has no use for."""
-    if path is None:
-        return None
-    target = read_target(path)
-    with contextlib.suppress(ShapeError, TfenvError):
-        data = json.loads(read_text(Path(path), "target file"))
-        if isinstance(data, dict) and {"nvidia_driver", "vc_runtime"} & data.keys():
-            return load(Host, data)
-    return target
 
 
 def _as_json(check: Check) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Targets that are not this machine: a saved `tfenv detect --json`, or flags."""
 
+import contextlib
 import json
 import os
 import re
@@ -8,13 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tfenv.errors import bad_input
-from tfenv.host.model import Gpu, Target, Vendor
+from tfenv.errors import TfenvError, bad_input
+from tfenv.findings import Command
+from tfenv.host.amd import NO_KFD_ACCESS
+from tfenv.host.driver_faults import FAULTS
+from tfenv.host.model import Gpu, Host, Target, Vendor
 from tfenv.host.platforms import PLATFORMS, Platform
 from tfenv.util.files import JsonFile, read_text
+from tfenv.util.records import ShapeError, load
 from tfenv.util.versions import is_dotted
 
-_FIX = "Write a new one on the machine that it describes:  tfenv detect --json > target.json"
+_FIX = Command.of("tfenv", "detect", "--json", label="On the machine that it describes, save the output of")
 _LOWER_CASE = {"platform", "vendor", "gfx", "cpu_flags"}
 
 
@@ -28,7 +33,25 @@ def read_target(path: str | os.PathLike[str]) -> Target:
     target = file.to_record(Target, data, "target-too-new")
     if target.wsl not in (None, 1, 2):
         raise file.damaged('"wsl" must be 1, 2 or null.')
+    return replace(target, gpus=target.gpus and tuple(map(_with_fault, target.gpus)))
+
+
+def read_saved_host(path: str | os.PathLike[str]) -> Target:
+    """As `read_target`, with what else a whole `detect --json` tells: driver faults and the VC++ runtime."""
+    target = read_target(path)
+    with contextlib.suppress(ShapeError, TfenvError):
+        data = json.loads(read_text(Path(path), "target file"))
+        if {"nvidia_driver", "vc_runtime"} & data.keys():
+            return replace(load(Host, data), gpus=target.gpus)
     return target
+
+
+def _with_fault(gpu: Gpu) -> Gpu:
+    """As first released, a file gave a card's problem only in words."""
+    if gpu.fault or not gpu.problem:
+        return gpu
+    codes = {fault.reason: code for code, fault in FAULTS.items()} | {NO_KFD_ACCESS: "rocm-no-permission"}
+    return replace(gpu, fault=codes.get(gpu.problem))
 
 
 def _tidy(key: str, value: Any) -> Any:

@@ -12,6 +12,7 @@ from tests.support.properties import answers_or_refuses, fragments, mutated
 from tfenv.host.adapters import parse_adapters
 from tfenv.host.amd import parse_rocminfo
 from tfenv.host.model import Vendor
+from tfenv.host.target_file import read_saved_host
 from tfenv.host.visibility import apply_cuda_visibility
 from tfenv.host.windows import parse_wsl_list
 
@@ -48,3 +49,18 @@ def test_a_vendor_may_be_given_as_text(vendor):
 def test_an_unknown_vendor_is_refused():
     with pytest.raises(tfenv.TfenvError, match="nvidia, amd, intel or apple"):
         tfenv.Gpu(vendor="nvida")
+
+
+@pytest.mark.parametrize(
+    ("vendor", "problem", "code"),
+    [
+        ("amd", "/dev/kfd cannot be opened: this user needs the render and video groups", "rocm-no-permission"),
+        ("nvidia", "the GPU is lost: it has fallen off the bus", "gpu-lost"),
+    ],
+)
+def test_a_saved_detect_from_before_faults_had_codes(tmp_path, vendor, problem, code):
+    gpu = {"vendor": vendor, "gfx": "gfx1100", "problem": problem}
+    saved = {"platform": "linux-x64", "rocm": "6.4.2", "nvidia_driver": {"state": "found"}, "gpus": [gpu]}
+    (tmp_path / "t.json").write_text(json.dumps(saved))
+    report = tfenv.doctor(target=read_saved_host(tmp_path / "t.json"), quick=True)
+    assert code in [finding.code for finding in report.findings]
