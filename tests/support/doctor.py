@@ -13,7 +13,7 @@ from tfenv.diagnosis import checklist
 from tfenv.diagnosis.report import doctor
 from tfenv.findings import Severity
 from tfenv.host.model import Gpu, Target, Vendor
-from tfenv.profiles.catalog import parse_toml
+from tfenv.util.toml import parse_toml
 
 REPORTS = parse_toml((DATA / "reports.toml").read_text(encoding="utf-8"))
 on_linux_x64 = pytest.mark.skipif(

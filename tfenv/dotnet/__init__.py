@@ -1,1 +1,1 @@
-"""The .NET side: which TensorFlow each binding needs, the project reader, and the C# loader."""
+"""The .NET side: which TensorFlow each binding needs, and the C# loader."""

@@ -84,10 +84,6 @@ def bindings() -> dict[str, BindingEntry]:
     return read_table(dict[str, BindingEntry], Path(__file__).with_name("bindings.toml"))
 
 
-def binding_table() -> catalog.Row:
-    return catalog.table("bindings", Path(__file__).parent)
-
-
 def name_for(package: str) -> str | None:
     """The binding that goes by this name or NuGet id."""
     wanted = package.strip().lower()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import TypeVar
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -19,7 +19,6 @@ from tfenv.profiles.tables.libtensorflow import LibtensorflowTable
 from tfenv.profiles.tables.metal import MetalTable
 from tfenv.profiles.tables.pins import PinsTable
 from tfenv.profiles.tables.rocm import RocmTable
-from tfenv.util.toml import parse_toml as parse_toml
 from tfenv.util.toml import read_table
 
 R = TypeVar("R", bound=Scoped)
@@ -118,20 +117,12 @@ def describe_specifier(specifier: str) -> str:
     return specifier.removeprefix("==").removesuffix(".*")
 
 
-@overload
-def rows_for(rows: Iterable[R], version: str, platform: str | None = None) -> list[R]: ...
-@overload
-def rows_for(rows: Iterable["Row"], version: str, platform: str | None = None) -> list["Row"]: ...
-def rows_for(rows: Iterable[Any], version: str, platform: str | None = None) -> list[Any]:
+def rows_for(rows: Iterable[R], version: str, platform: str | None = None) -> list[R]:
     """The rows that hold for this release and, if one is given, on this platform."""
-    found = []
-    for row in rows:
-        scope = row
-        if isinstance(row, dict):
-            scope = Scoped(tensorflow=row.get("tensorflow", ""), platforms=row.get("platforms", ()))
-        if matches(version, scope.tensorflow) and (platform is None or scope.holds_on(platform)):
-            found.append(row)
-    return found
+    found = [row for row in rows if matches(version, row.tensorflow)]
+    if platform is None:
+        return found
+    return [row for row in found if row.holds_on(platform)]
 
 
 @cache
@@ -156,8 +147,6 @@ def wheels_by_rule(rules: Iterable[DistributionRule], platform: str) -> list[Whe
     """The wheels that the rules name for the platform, newest first. Those of one release are in the rules' order."""
     found = []
     for rule in rules:
-        if isinstance(rule, dict):
-            rule = DistributionRule(**rule)
         if rule.holds_on(platform):
             published = wheels(rule.distribution, platform)
             found += [wheel for wheel in published if matches(wheel.version, rule.tensorflow)]
@@ -166,23 +155,3 @@ def wheels_by_rule(rules: Iterable[DistributionRule], platform: str) -> list[Whe
 
 def _newest_first(found: list[Wheel]) -> list[Wheel]:
     return sorted(found, key=lambda wheel: Version(wheel.version), reverse=True)
-
-
-Row = dict[str, Any]
-
-
-@cache
-def table(name: str, folder: Path = _TABLES) -> Row:
-    """A table as plain data, with its pairs as lists."""
-    data: Row = _with_pairs(parse_toml((folder / f"{name}.toml").read_text(encoding="utf-8")), folder == _TABLES)
-    return data
-
-
-def _with_pairs(data: Any, convert: bool) -> Any:
-    if convert and isinstance(data, list):
-        return [_with_pairs(item, True) for item in data]
-    if convert and isinstance(data, dict):
-        if list(data) in (["min", "max"], ["relative", "override"], ["cause", "fix"]):
-            return list(data.values())
-        return {key: _with_pairs(item, True) for key, item in data.items()}
-    return data

@@ -136,10 +136,3 @@ def _reasons(cuda: Cuda, stack: CudaStack, ranges: tuple[CardRange, ...], target
             )
     if target.windows:
         yield "2.10 is the last release with CUDA on native Windows. For newer ones, deploy inside WSL2."
-
-
-def libraries(build: catalog.Row, windows: bool) -> tuple[str, ...]:
-    """The file names that a build opens."""
-    if windows:
-        return tuple(f"{name}64_{suffix}.dll" for name, suffix in build.get("windows", {}).items())
-    return tuple(f"lib{name}.so.{suffix}" for name, suffix in build["linux"].items())
