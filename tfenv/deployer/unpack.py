@@ -62,13 +62,13 @@ def _install(update: FolderUpdate, bundle: Bundle) -> tuple[Runtime, ...]:
 
 
 def _already_there(update: FolderUpdate, bundle: Bundle) -> dict[str, Runtime]:
-    """The bundle's runtimes that the folder has, intact. A runtime's name holds the digest of its packages."""
-    packed = {runtime.path for runtime in bundle.manifest.runtimes}
+    """The bundle's runtimes that the folder has, intact and as newly wired. A name holds its packages' digest."""
+    revisions = {runtime.path: runtime.recipe_revision for runtime in bundle.manifest.runtimes}
     intact = {}
     for runtime in update.current:
-        if runtime.path not in packed:
+        if runtime.path not in revisions:
             continue
-        if changed_files(update.folder, runtime):
+        if runtime.recipe_revision < revisions[runtime.path] or changed_files(update.folder, runtime):
             update.is_repair = True
         else:
             intact[runtime.path] = runtime
