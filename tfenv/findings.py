@@ -106,6 +106,10 @@ class Manual:
 
     kind: str = field(default="manual", init=False)
     text: str
+    label: str = field(default="", compare=False, metadata=_WORDING_ONLY)
+
+    def __str__(self) -> str:
+        return self.text
 
 
 Action = Command | SetVariable | Manual
@@ -128,14 +132,12 @@ def word_fix(actions: tuple[Action, ...], aligned: bool = False) -> str:
     """One line for each alternative. With `aligned`, the commands start in one column."""
     width = 0
     if aligned:
-        width = max((len(action.label) + 1 for action in actions if not isinstance(action, Manual)), default=0)
+        width = max((len(action.label) + 1 for action in actions), default=0)
     lines: list[str] = []
     for action in actions:
-        if isinstance(action, Manual):
-            lines.append(action.text)
-        elif action.label:
+        if action.label:
             lines.append(f"{action.label + ':':<{width}}  {action}")
-        elif action.then and lines:
+        elif not isinstance(action, Manual) and action.then and lines:
             joiner = "; " if action.windows else " && "
             lines[-1] += f"{joiner}{action}"
         else:

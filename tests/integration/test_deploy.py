@@ -118,6 +118,7 @@ def test_run_passes_on_status_and_signals(newest):
     refusal = tfenv("run", "--dir", newest, "--", "pip", "--version", env=env, status=2).stderr
     assert "[no-pip]" in refusal
     assert "--with" in refusal
+    assert "--with scipy" in tfenv("run", "--dir", newest, "pip", "install", "scipy", env=env, status=2).stderr
     assert "command-not-found" in tfenv("run", "--dir", newest, "--", "no-such-program", status=2).stderr
 
 

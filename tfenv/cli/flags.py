@@ -105,13 +105,12 @@ def read_flags(flags: Flags) -> Inputs:
         fix = "Drop one. For both runtimes in one deployment:  --profile cuda,cpu"
         raise bad_input("conflicting-flags", "--cpu cannot go with --gpu or --profile", fix=fix)
     listed = read_requirements(list(flags["requirement"]))
-    paths = tuple(map(os.fspath, flags["requirement"]))
     request = FolderRequest(
         build=_read_build(flags, listed),
         env=dict(map(_read_variable, flags["env"])),
         slim=flags["slim"],
         target_arguments=tuple(as_typed(flags, _TARGET_FLAGS)),
-        files=RequirementFiles(paths, frozenset(listed.packages), frozenset(listed.constraints)),
+        files=_describe_files(flags["requirement"], listed),
     )
     return Inputs(request, _read_target(flags), _read_network(flags, listed))
 
@@ -155,6 +154,22 @@ def _read_build(flags: Flags, listed: Requirements) -> Request:
         packages=(*flags["packages"], *listed.packages),
         constraints=(*flags["constrain"], *listed.constraints),
         allow_unlisted=flags["allow_unlisted"],
+    )
+
+
+def _describe_files(paths: tuple[Path, ...], listed: Requirements) -> RequirementFiles:
+    named = {
+        "index_url": listed.index_url,
+        "extra_index_url": tuple(listed.extra_index_urls),
+        "find_links": tuple(listed.find_links),
+    }
+    sources = as_typed(named, tuple(named))
+    return RequirementFiles(
+        paths=tuple(map(os.fspath, paths)),
+        packages=tuple(listed.packages),
+        constraints=tuple(listed.constraints),
+        sources=tuple(sources),
+        has_sources=bool(sources),
     )
 
 

@@ -15,7 +15,7 @@ from tfenv.cli.active import active_settings
 from tfenv.cli.output import print_findings
 from tfenv.cli.verb import Verb
 from tfenv.errors import bad_input
-from tfenv.findings import command_line
+from tfenv.findings import Fix, Manual, command_line
 from tfenv.runtime.activation import applied
 from tfenv.runtime.load_recipe import mark_in_use
 from tfenv.runtime.manifest import IN_USE, Runtime, deployment_dir
@@ -43,7 +43,7 @@ def command(directory: str | None, require_gpu: bool, arguments: tuple[str, ...]
     if "PATH" not in os.environ:
         env["PATH"] += os.pathsep + os.defpath
     folder = deployment_dir(directory)
-    program = _find_program(arguments[0], env["PATH"], folder, runtime)
+    program = _find_program(arguments, env["PATH"], folder, runtime)
     descriptor = mark_in_use(os.fspath(folder / runtime.path / IN_USE))
     if descriptor is not None:
         os.set_inheritable(descriptor, True)
@@ -55,17 +55,28 @@ def command(directory: str | None, require_gpu: bool, arguments: tuple[str, ...]
         raise bad_input("command-not-found", f"cannot start {program}", f"{problem.strerror}.", fix) from problem
 
 
-def _find_program(name: str, path: str, folder: Path, runtime: Runtime) -> str:
+def _find_program(arguments: tuple[str, ...], path: str, folder: Path, runtime: Runtime) -> str:
+    name = arguments[0]
     program = shutil.which(name, path=path)
     is_deployed = runtime.path in (program or "").replace(os.sep, "/")
     if runtime.python and re.fullmatch(r"pip[0-9.]*", name) and not is_deployed:
-        again = stored_request(folder, runtime).command("tfenv", "deploy", folder, adding=["--with", "PACKAGE"])
         cause = "Any pip on PATH would change another Python."
-        raise bad_input("no-pip", "a runtime has no pip", cause, f"Add packages by deploying again:  {again}")
+        raise bad_input("no-pip", "a runtime has no pip", cause, _deploy_with(arguments[1:], folder, runtime))
     if program is None:
         cause = "It is neither in the runtime nor on PATH."
         raise bad_input("command-not-found", f"cannot find the program {name!r}", cause, "Check its name.")
     return program
+
+
+def _deploy_with(pip_arguments: tuple[str, ...], folder: Path, runtime: Runtime) -> Fix:
+    """The deploy that does what pip was asked to, where that is plainly to install some packages."""
+    request = stored_request(folder, runtime)
+    label = "Add packages by deploying again"
+    packages = pip_arguments[1:]
+    if pip_arguments[:1] == ("install",) and packages and not any(word.startswith("-") for word in packages):
+        request = request.with_build(packages=(*request.build.packages, *packages))
+        return request.command("tfenv", "deploy", folder, label=label)
+    return Manual(str(request.command("tfenv", "deploy", folder, adding=["--with", "PACKAGE"])), label=label)
 
 
 def _become(arguments: list[str], env: dict[str, str]) -> NoReturn:

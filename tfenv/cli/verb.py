@@ -61,7 +61,7 @@ class Verb(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
-            if row := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
                 sections.setdefault(getattr(parameter, "heading", "Options"), []).append(row)
         sections["Options"] = sections.pop("Options")  # last
         for heading, rows in sections.items():

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tfenv.findings import Finding
-from tfenv.runtime.request import FolderRequest, Request
+from tfenv.runtime.request import FolderRequest, Request, check_env
 from tfenv.sources.network import Network
 from tfenv.storage.lockfile import Lock
 from tfenv.util.progress import Reporter
@@ -34,6 +34,7 @@ class DeployOptions:
 
 def folder_request(request: Request | None, options: DeployOptions) -> FolderRequest:
     """The one value that the public API's two arguments add up to."""
+    check_env(options.env)
     return FolderRequest(
         build=request or Request(),
         env=dict(options.env),

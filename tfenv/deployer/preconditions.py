@@ -26,10 +26,10 @@ def check_deployable(folder: Path, platform: Platform, system: Host, request: Fo
     if platform.is_macos:
         cause = "Its libraries must be signed with Apple's codesign, which only a Mac has."
     title = f"{system.platform} cannot deploy for {platform}"
-    raise TfenvError(error("cannot-cross-deploy", title, cause, _deploy_there(platform, request)), Exit.NO_FIT)
+    raise TfenvError(error("cannot-cross-deploy", title, cause, _deploy_there(folder, platform, request)), Exit.NO_FIT)
 
 
-def _deploy_there(platform: Platform, request: FolderRequest | None) -> Fix:
+def _deploy_there(folder: Path, platform: Platform, request: FolderRequest | None) -> Fix:
     if request is None:
         return f"Run the same command on a {platform} machine."
     adding = ["-o", LOCK]
@@ -37,7 +37,7 @@ def _deploy_there(platform: Platform, request: FolderRequest | None) -> Fix:
         adding += ["--platform", platform]
     return [
         request.command("tfenv", "lock", adding=adding, label="Lock it here"),
-        Command.of("tfenv", "deploy", "--lock", LOCK, label="Then, on that machine", then=True),
+        Command.of("tfenv", "deploy", folder, "--lock", LOCK, label="Then, on that machine", then=True),
     ]
 
 

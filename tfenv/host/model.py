@@ -26,6 +26,13 @@ class State(Choice):
     UNKNOWN = "unknown"
 
 
+def _refuse_numbers(record: object, *names: str) -> None:
+    for name in names:
+        if isinstance(getattr(record, name), int | float):
+            cause = "As a number, 2.30 cannot be told from 2.3."
+            raise bad_input("bad-target", f"{name} is not text", cause, "Write the version in quotes.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Gpu:
     vendor: Vendor
@@ -41,14 +48,17 @@ class Gpu:
     fault: str | None = None  # the finding code of that problem, where it has one
 
     def __post_init__(self) -> None:
-        """Takes the vendor as text, in any case, and a compute capability as a number."""
+        """Takes the vendor as text, in any case, and a compute capability or a driver as a number."""
         try:
             object.__setattr__(self, "vendor", Vendor(str(self.vendor).strip().lower()))
         except ValueError as problem:
             fix = f"Use {listing(Vendor, 'or')}."
             raise bad_input("bad-target", f"unknown GPU vendor {self.vendor!r}", fix=fix) from problem
-        if isinstance(self.compute_capability, float):
-            object.__setattr__(self, "compute_capability", str(self.compute_capability))
+        if isinstance(self.compute_capability, int | float):
+            object.__setattr__(self, "compute_capability", str(float(self.compute_capability)))
+        if isinstance(self.driver, int):
+            object.__setattr__(self, "driver", str(self.driver))
+        _refuse_numbers(self, "driver", "cuda_level")
 
     @property
     def label(self) -> str:
@@ -77,6 +87,11 @@ class Target:
         object.__setattr__(self, "platform", Platform(self.platform.strip().lower()))
         if isinstance(self.gpus, Gpu):
             object.__setattr__(self, "gpus", (self.gpus,))
+        if self.cpu_flags and isinstance(self.cpu_flags, str):
+            object.__setattr__(self, "cpu_flags", tuple(self.cpu_flags.replace(",", " ").split()))
+        if not all(isinstance(gpu, Gpu) for gpu in self.gpus or ()):
+            raise bad_input("bad-target", "gpus holds something that is no Gpu", fix='Write Gpu(vendor="nvidia").')
+        _refuse_numbers(self, "glibc", "macos", "rocm")
 
     @property
     def windows(self) -> bool:

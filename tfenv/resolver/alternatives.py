@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tfenv.errors import TfenvError
 from tfenv.host.model import Target
+from tfenv.profiles import catalog
 from tfenv.profiles.model import Kind, Profile
 from tfenv.profiles.registry import obstacle_to
 from tfenv.resolver.choice import choose
@@ -60,11 +61,14 @@ def _nearest_release(request: FolderRequest, target: Target, profile: Profile) -
     if obstacle_to(profile, target):
         return None
     parsed = parse_request(request.build)
-    offered = [minor(offer.tensorflow) for offer in all_offers(profile, parsed, target)]
-    releases = list(dict.fromkeys(offered))
-    if named := re.search(r"[0-9]+(\.[0-9]+)*", parsed.specifier_for(profile)):
+    offered = [offer.tensorflow for offer in all_offers(profile, parsed, target)]
+    releases = list(dict.fromkeys(map(minor, offered)))
+    if named := re.search(r"[0-9]+(\.[0-9]+)*", request.build.tensorflow or parsed.specifier_for(profile)):
         position = _position(named[0])
         releases.sort(key=lambda release: abs(_position(release) - position))
+    if binding := parsed.binding:  # those that it was built for come first
+        built_for = {minor(version) for version in offered if catalog.matches(version, binding.built_for(profile))}
+        releases.sort(key=lambda release: release not in built_for)
     unpinned = request.with_build(packages=_packages_for_any_release(request.build), allow_unlisted=False)
     for release in releases:
         candidate = unpinned.with_build(tensorflow=release)

@@ -44,6 +44,8 @@ def parse_request(request: Request) -> ParsedRequest:
     if kind is Kind.LIBTENSORFLOW and (packages.requirements or request.python):
         title = "--python, --with and -r need a Python runtime"
         cause = "A libtensorflow runtime has no Python to choose or to install packages into."
+        if binding:
+            cause = f"{binding.label} uses libtensorflow. {cause}"
         raise bad_input("conflicting-flags", title, cause, "Drop those flags.")
     specifier = join_specifiers(*packages.release_lines.values(), _parse_release(request.tensorflow))
     python = _parse_python(request.python)

@@ -11,7 +11,8 @@ from tfenv.resolver.alternatives import Change, alternatives, fits
 from tfenv.resolver.parsed_request import parse_request
 from tfenv.resolver.plan import Plan
 from tfenv.resolver.reasons import main_reason
-from tfenv.runtime.request import FolderRequest
+from tfenv.runtime.request import FolderRequest, Request
+from tfenv.util.wording import listing
 
 _LABELS = {
     Change.RELEASE: "Another release",
@@ -27,6 +28,8 @@ def refusal(request: FolderRequest, plan: Plan, prefix: Sequence[str]) -> Findin
     """The error for a plan that has no runtimes."""
     failed = plan.rejected[-1].profile
     reason = main_reason(plan.rejected, failed)
+    if reason.code == "unknown-version":
+        reason = replace(reason, cause=_disagreement(request.build) or reason.cause)
     found = alternatives(request, plan.target, failed)
     labels = _LABELS
     if reason.code == "windows-gpu-ended":
@@ -36,7 +39,7 @@ def refusal(request: FolderRequest, plan: Plan, prefix: Sequence[str]) -> Findin
     advice: Sequence[Action | str] = reason.actions
     if reason.code == "windows-gpu-ended":
         specifier = parse_request(request.build).specifier_for(failed)
-        advice = [_keep_release(request, specifier, commands)]
+        advice = [_keep_release(request, specifier)]
     elif reason.code == "needs-wsl2" and _fits_in_wsl2(request, plan.target):
         advice = [_wsl2_command(request, prefix)]
     elif reason.code == "release-too-new":
@@ -46,14 +49,22 @@ def refusal(request: FolderRequest, plan: Plan, prefix: Sequence[str]) -> Findin
     return reason.with_fix([*commands, *advice], aligned=True)
 
 
-def _keep_release(request: FolderRequest, specifier: str, commands: list[Command]) -> Manual:
-    """Sends the user to WSL2, in a line that is aligned with the commands above it."""
-    label = f"Keep {catalog.describe_specifier(specifier)}:"
-    width = max((len(command.label) + 1 for command in commands), default=0)
-    text = f"{label:<{width}}  run the same command inside WSL2"
+def _disagreement(build: Request) -> str:
+    """Says so where --tensorflow names a release, and a requirement rules it out."""
+    parsed = parse_request(build)
+    typed = parse_request(Request(tensorflow=build.tensorflow)).specifier
+    if not typed or not any(catalog.matches(release, typed) for release in catalog.releases()):
+        return ""
+    if lines := listing(parsed.packages.release_lines):
+        return f"--tensorflow {build.tensorflow} and the requirement {lines} disagree."
+    return ""
+
+
+def _keep_release(request: FolderRequest, specifier: str) -> Manual:
+    text = "run the same command inside WSL2"
     if request.target_arguments:
         text += f", without {command_line(*request.target_arguments)}"
-    return Manual(text)
+    return Manual(text, label=f"Keep {catalog.describe_specifier(specifier)}")
 
 
 def _fits_in_wsl2(request: FolderRequest, target: Target) -> bool:

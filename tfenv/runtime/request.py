@@ -9,7 +9,7 @@ from typing import Any
 from tfenv.errors import bad_input
 from tfenv.findings import Command
 from tfenv.util.files import VARIABLE_NAME, file_name_of
-from tfenv.util.records import TRANSIENT
+from tfenv.util.records import OMIT_DEFAULT, TRANSIENT
 from tfenv.util.redaction import MASK, is_secret_variable, redact
 
 ENV_EXAMPLE = "Write it like this:  --env TF_CPP_MIN_LOG_LEVEL=2"
@@ -65,8 +65,11 @@ class RequirementFiles:
     """The files given with -r, and the lines that were read from them."""
 
     paths: tuple[str, ...] = ()
-    packages: frozenset[str] = frozenset()
-    constraints: frozenset[str] = frozenset()
+    packages: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    # The indexes and folders that they name, as flags. Addresses are never stored, only that there were some.
+    sources: tuple[str, ...] = field(default=(), metadata=TRANSIENT)
+    has_sources: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,8 +80,7 @@ class FolderRequest:
     env: dict[str, str] = field(default_factory=dict, metadata=VARIABLE_NAME)
     slim: bool = False
     target_arguments: tuple[str, ...] = ()  # the flags that describe another machine, such as --platform
-    # Only the run that read them names the files. What is stored holds their lines, and so works from any folder.
-    files: RequirementFiles = field(default=RequirementFiles(), compare=False, metadata=TRANSIENT)
+    files: RequirementFiles = field(default=RequirementFiles(), compare=False, metadata=OMIT_DEFAULT)
 
     def with_build(self, **changes: Any) -> "FolderRequest":
         """A copy with these fields of the build changed."""
@@ -94,7 +96,11 @@ class FolderRequest:
 
     def for_storage(self) -> "FolderRequest":
         """A copy that names wheels by file name, since a path is this machine's and an address may hold credentials."""
-        return self.with_build(
+        # The lines alone work from any folder. But without its index, a private package would be sought in public.
+        files = RequirementFiles()
+        if self.files.has_sources:
+            files = replace(self.files, packages=tuple(map(_without_location, self.files.packages)))
+        return replace(self, files=files).with_build(
             profiles=tuple(self.build.profiles),
             packages=tuple(map(_without_location, self.build.packages)),
             constraints=tuple(self.build.constraints),
@@ -117,9 +123,12 @@ class FolderRequest:
 
     def _package_arguments(self) -> list[str]:
         files = self.files
-        if not (files.packages <= set(self.build.packages) and files.constraints <= set(self.build.constraints)):
-            files = RequirementFiles()  # a line of theirs was dropped, so the others are spelt out
-        flags = []
+        flags: list[str] = []
+        if not set(files.packages) <= set(self.build.packages) or not set(files.constraints) <= set(
+            self.build.constraints
+        ):
+            flags += files.sources  # a line of theirs was dropped, so the others are spelt out
+            files = RequirementFiles()
         for package in self.build.packages:
             if package not in files.packages:
                 flags += ["--with", redact(package)]
@@ -133,7 +142,11 @@ class FolderRequest:
 
 def check_env(env: Mapping[str, str]) -> None:
     """Refuses variables that cannot be set, or must not be stored."""
+    if not isinstance(env, Mapping):
+        raise bad_input("bad-env", "env is not a mapping", fix='Write it like this:  env={"TF_CPP_MIN_LOG_LEVEL": "2"}')
     for name, value in env.items():
+        if not isinstance(value, str):
+            raise bad_input("bad-env", f"the value of {name} is not text", fix="Write it in quotes.")
         if not VARIABLE_NAME["test"](name) or "\0" in value:
             raise bad_input("bad-env", f"{name!r} cannot be set as an environment variable", fix=ENV_EXAMPLE)
         if is_secret_variable(name, value):

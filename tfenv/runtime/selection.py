@@ -71,7 +71,8 @@ def _gpu_required(folder: Path, runtime: Runtime, profile: str) -> Finding:
     if profile:
         cause = "TFENV_TF_PROFILE forces the CPU runtime."
         return error("gpu-required", title, cause, SetVariable("TFENV_TF_PROFILE", None, label="Let tfenv choose"))
-    fix = stored_request(folder, runtime).without_profile().command("tfenv", "deploy", folder, adding=["--gpu"])
+    request = stored_request(folder, runtime).without_profile()
+    fix = request.command("tfenv", "deploy", folder, adding=["--gpu"], label="Deploy one")
     return error("gpu-required", title, "The deployment holds only a CPU runtime.", fix)
 
 

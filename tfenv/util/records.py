@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
 TRANSIENT = {"transient": True}
+OMIT_DEFAULT = {"omit_default": True}
 _PLAIN = {str: "text in quotes", int: "a whole number", bool: "true or false"}
 
 Rule = Mapping[str, Any]  # a field's metadata

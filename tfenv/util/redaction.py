@@ -63,7 +63,7 @@ def redact_finding(finding: Finding, hide: Callable[[str], str] = redact) -> Fin
 
 def _redact_action(action: Action, hide: Callable[[str], str]) -> Action:
     if isinstance(action, Manual):
-        return Manual(hide(action.text))
+        return replace(action, text=hide(action.text))
     if isinstance(action, Command):
         return replace(action, argv=tuple(map(hide, action.argv)))
     return replace(action, value=action.value and hide(action.value))

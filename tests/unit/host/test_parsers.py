@@ -64,3 +64,15 @@ def test_a_saved_detect_from_before_faults_had_codes(tmp_path, vendor, problem, 
     (tmp_path / "t.json").write_text(json.dumps(saved))
     report = tfenv.doctor(target=read_saved_host(tmp_path / "t.json"), quick=True)
     assert code in [finding.code for finding in report.findings]
+
+
+def test_a_target_takes_flags_as_one_string_and_a_driver_as_a_number():
+    target = tfenv.Target(platform="linux-x64", cpu_flags="avx, avx2", gpus=[tfenv.Gpu(vendor="nvidia", driver=550)])
+    assert (target.cpu_flags, target.gpus[0].driver) == (("avx", "avx2"), "550")
+
+
+@pytest.mark.parametrize("fields", [{"gpus": "nvidia"}, {"glibc": 2.30}])
+def test_a_target_refuses_what_is_unclear(fields):
+    with pytest.raises(tfenv.TfenvError) as refusal:
+        tfenv.Target(platform="linux-x64", **fields)
+    assert refusal.value.finding.code == "bad-target"

@@ -68,7 +68,7 @@ def test_a_refusal_keeps_packages_variables_and_slim(tmp_path):
     assert finding["actions"] == [
         {"kind": "command", "argv": older},
         {"kind": "command", "argv": on_cpu},
-        {"kind": "manual", "text": in_wsl2},
+        {"kind": "manual", "text": in_wsl2.removeprefix("Keep 2.18:").strip()},
     ]
     assert finding["fix"].splitlines() == [
         f"Keep Windows:  {shlex.join(older)}",

@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tfenv as api
 from tests.support.cli import V1, tfenv
 from tfenv import FolderRequest, Lock, Request
 from tfenv.runtime.manifest import read_manifest
+from tfenv.runtime.request import RequirementFiles
 from tfenv.runtime.stored_request import recover_build, stored_request
 from tfenv.util.records import dump, load
 
@@ -96,3 +98,41 @@ def test_files_from_before_requests_were_stored_give_theirs(tmp_path):
     path.write_text(json.dumps(lock))
     expected = [*lock["arguments"], "--with", "pandas>=1", "--with", "my_own-1-py3-none-any.whl"]
     assert stored_request(tmp_path, runtime).arguments() == Lock.read(path).folder_request().arguments() == expected
+
+
+def test_the_sources_that_a_requirements_file_names_are_kept(tmp_path):
+    (tmp_path / "r.txt").write_text("--extra-index-url http://me:s3cret@127.0.0.1:1/\ntensorflow==2.10.0\nprivate\n")
+    flags = ["-r", "r.txt", "--platform", "linux-x64", "--python", "3.12"]
+    refused = tfenv("resolve", *flags, "--json", cwd=tmp_path, status=3)
+    other_release, other_python = commands(refused)
+    assert other_release[-4:] == ["--extra-index-url", "http://****@127.0.0.1:1/", "--with", "private"]
+    assert other_python[-2:] == ["-r", "r.txt"]
+
+
+@pytest.mark.parametrize(
+    ("sources", "expected"), [((), ["--with", "private"]), (("--index-url", "x://y"), ["-r", "r"])]
+)
+def test_a_stored_request_names_a_file_only_for_its_sources(sources, expected):
+    files = RequirementFiles(("r",), ("private",), sources=sources, has_sources=bool(sources))
+    stored = dump(FolderRequest(build=Request(packages="private"), files=files).for_storage())
+    assert "://" not in json.dumps(stored)
+    assert load(FolderRequest, stored).for_storage().arguments() == expected
+
+
+@pytest.mark.parametrize("env", ["A=b", {"A": 1}])
+def test_variables_that_are_not_text_are_refused(env, tmp_path):
+    with pytest.raises(api.TfenvError) as refusal:
+        api.deploy(tmp_path, options=api.DeployOptions(env=env))
+    assert refusal.value.finding.code == "bad-env"
+
+
+def test_a_binding_is_offered_the_release_that_it_was_built_for():
+    flags = ["--binding", "tensorflow.net==0.150.0", "--tensorflow", "2.10", "--platform", "linux-x64", "--cpu"]
+    assert commands(tfenv("resolve", *flags, "--json", status=3))[0][-2:] == ["--tensorflow", "2.15"]
+
+
+def test_a_flag_and_a_requirement_that_name_different_releases():
+    flags = ["--with", "tensorflow==2.10.0", "--tensorflow", "2.18", "--platform", "linux-x64"]
+    refused = tfenv("resolve", *flags, "--json", status=3)
+    assert refused.json["findings"][0]["cause"] == "--tensorflow 2.18 and the requirement tensorflow==2.10.0 disagree."
+    assert commands(refused)[0][-2:] == ["--tensorflow", "2.18"]
