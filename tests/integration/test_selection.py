@@ -13,6 +13,7 @@ from tfenv.dotnet.loader import loader_files
 from tfenv.host.system import probe_system
 from tfenv.storage.cleanup import remove_unused
 from tfenv.storage.folder import OWNED
+from tfenv.storage.inventory import take_inventory, write_inventory
 
 CASES = json.loads((DATA / "selection.json").read_text())
 CARDS = [
@@ -159,6 +160,7 @@ def test_a_running_app_keeps_its_runtime(tmp_path, library, dotnet, probe):
     folder = write_deployment(tmp_path / "tf", library, {"profile": "cpu"})
     (folder / OWNED).mkdir(parents=True)
     (folder / OWNED / "cpu").touch()
+    write_inventory(folder / "runtimes/cpu", take_inventory(folder / "runtimes/cpu", {}))
     with subprocess.Popen(
         [dotnet.program, probe, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}
     ) as app:
