@@ -68,6 +68,17 @@ class Gpu:
     def usable(self) -> bool:
         return not self.hidden_by and not self.problem
 
+    def deciding_facts(self) -> list[str]:
+        """In words, what is known of the things that decide which builds run on it."""
+        facts = []
+        if self.compute_capability:
+            facts.append(f"compute capability {self.compute_capability}")
+        if self.gfx:
+            facts.append(self.gfx)
+        if self.driver:
+            facts.append(f"driver {self.driver}")
+        return facts
+
 
 @dataclass(frozen=True, kw_only=True)
 class Target:

@@ -54,13 +54,7 @@ def _chosen_for(needs: GpuNeeds, target: Target) -> Iterator[str]:
 
 
 def _describe_card(gpu: Gpu) -> str:
-    facts = []
-    if gpu.compute_capability:
-        facts.append(f"compute capability {gpu.compute_capability}")
-    if gpu.gfx:
-        facts.append(gpu.gfx)
-    if gpu.driver:
-        facts.append(f"driver {gpu.driver}")
+    facts = gpu.deciding_facts()
     if not facts:
         return gpu.label
     return f"{gpu.label} ({', '.join(facts)})"

@@ -71,6 +71,10 @@ class RequirementFiles:
     sources: tuple[str, ...] = field(default=(), metadata=TRANSIENT)
     has_sources: bool = False
 
+    def are_whole_in(self, build: Request) -> bool:
+        """Whether the build still asks for every line of the files."""
+        return set(self.packages) <= set(build.packages) and set(self.constraints) <= set(build.constraints)
+
 
 @dataclass(frozen=True, kw_only=True)
 class FolderRequest:
@@ -124,9 +128,7 @@ class FolderRequest:
     def _package_arguments(self) -> list[str]:
         files = self.files
         flags: list[str] = []
-        if not set(files.packages) <= set(self.build.packages) or not set(files.constraints) <= set(
-            self.build.constraints
-        ):
+        if not files.are_whole_in(self.build):
             flags += files.sources  # a line of theirs was dropped, so the others are spelt out
             files = RequirementFiles()
         for package in self.build.packages:

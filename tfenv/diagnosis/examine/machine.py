@@ -51,14 +51,7 @@ def _describe_gpus(host: Host) -> str:
 
 
 def _describe_gpu(gpu: Gpu) -> str:
-    parts = [gpu.label]
-    if gpu.compute_capability:
-        parts.append(f"compute capability {gpu.compute_capability}")
-    if gpu.gfx:
-        parts.append(gpu.gfx)
-    if gpu.driver:
-        parts.append(f"driver {gpu.driver}")
-    return ", ".join(parts)
+    return ", ".join([gpu.label, *gpu.deciding_facts()])
 
 
 def _gpu_details(host: Host) -> Iterator[str]:
