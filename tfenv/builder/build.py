@@ -1,7 +1,9 @@
 """Builds one runtime in the folder where it will stay."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tfenv.builder.bytecode import Compiler, check_against_sources
@@ -19,7 +21,6 @@ from tfenv.profiles.model import Kind
 from tfenv.resolver.plan import Build
 from tfenv.runtime.manifest import IN_USE, RUNTIME_LOCK, STATE, Recipe, Runtime, Verified
 from tfenv.runtime.request import FolderRequest
-from tfenv.sources import cache
 from tfenv.sources.network import Network
 from tfenv.storage import identity, layout
 from tfenv.storage.copying import Staging
@@ -52,6 +53,7 @@ class Built:
     runtime: Runtime  # not yet verified
     findings: tuple[Finding, ...]
     inventory: Inventory
+    keep_in_cache: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -63,25 +65,30 @@ class Builder:
     progress: Reporter
     share: bool = False  # large files with the cache
 
-    def build(self, locked: LockedRuntime, root: Path, *, afresh: bool = False, base: Base | None = None) -> Built:
-        """Fills the new folder `root`. Unless `afresh`, an earlier build in the cache serves, or else `base`."""
+    def build(
+        self, locked: LockedRuntime, root: Path, stage: Path, *, afresh: bool = False, base: Base | None = None
+    ) -> Built:
+        """Fills the new folder `root`. Unless `afresh`, an earlier build in the cache serves, or else `base`.
+
+        `stage` is an empty scratch folder in the cache, which must last until the result's `keep_in_cache` has run.
+        """
         store = Store(share=self.share)
         key = [locked.digest, self.request.slim]
         root.mkdir(parents=True)
-        contents = None
         is_shareable = not any(file.origin is Origin.EDITABLE for file in locked.files)  # those lead to one folder
         if is_shareable and not afresh and store.has(key):
             self.progress.step(f"Installing {locked.build.label} from an earlier build in the cache")
-            contents = store.restore(key, root)
-        if contents is None:
-            with cache.scratch() as stage:
-                staging = Staging(stage, self.share)
-                if base and not afresh:
-                    contents = self._extend(base, locked, root, staging)
-                contents = contents or self._install(locked, root, staging)
-                if is_shareable:
-                    store.keep(key, root, contents, staging.origins)
-        return self._finish(locked, root, contents)
+            if restored := store.restore(key, root):
+                return self._finish(locked, root, restored)
+        staging = Staging(stage, self.share)
+        contents = None
+        if base and not afresh:
+            contents = self._extend(base, locked, root, staging)
+        contents = contents or self._install(locked, root, staging)
+        built = self._finish(locked, root, contents)
+        if not is_shareable:
+            return built
+        return replace(built, keep_in_cache=partial(store.keep, key, root, contents, staging.origins))
 
     def rewire(self, locked: LockedRuntime, old: Runtime, old_root: Path, root: Path) -> Built:
         """Fills the new folder `root` with an intact runtime's files and wires them anew. The old one keeps working."""

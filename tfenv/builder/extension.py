@@ -1,6 +1,7 @@
 """Builds a runtime that is a deployed one plus some wheels, from that runtime's files and those wheels alone."""
 
 import os
+import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -13,7 +14,7 @@ from tfenv.profiles.model import Kind, Source
 from tfenv.runtime.manifest import RUNTIME_LOCK, STATE
 from tfenv.sources.model import LockedFile
 from tfenv.storage import layout
-from tfenv.storage.copying import Staging, copy_inventory, is_executable
+from tfenv.storage.copying import Staging, copy_inventory
 from tfenv.storage.inventory import FileEntry, Inventory, own_files, read_inventory
 from tfenv.storage.lockfile import LockedRuntime
 from tfenv.util.files import walk
@@ -67,9 +68,13 @@ def extend(base: Base, fetcher: Fetcher, root: Path, staging: Staging, compiler:
 def _copy_base(source: Path, inventory: Inventory, root: Path, staging: Staging) -> bool:
     def copy_one(name: str, entry: FileEntry) -> bool:
         path = f"{source}/{name}"
-        if not os.path.isfile(path):
+        try:
+            mode = os.stat(path).st_mode
+        except OSError:
             return False
-        return staging.copy_file(path, f"{root}/{name}", entry.size, is_executable(path)) == entry.sha256
+        if not stat.S_ISREG(mode):
+            return False
+        return staging.copy_file(path, f"{root}/{name}", entry.size, bool(mode & stat.S_IXUSR)) == entry.sha256
 
     for folder in _folders(source, inventory):
         os.makedirs(root / folder, exist_ok=True)

@@ -1,7 +1,7 @@
 """Builds the runtimes that a folder lacks, with as few new bytes as it can, and keeps the cache to its ceiling."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tfenv.builder.build import Builder, Built
 from tfenv.builder.extension import Base, added_wheels
@@ -19,6 +19,7 @@ from tfenv.storage.folder import claim_name, lock_of
 from tfenv.storage.identity import RECIPE_REVISION
 from tfenv.storage.lockfile import LockedRuntime
 from tfenv.storage.pruning import keep_within
+from tfenv.util.parallel import meanwhile
 from tfenv.util.wording import size
 
 
@@ -31,34 +32,63 @@ def folder_name(locked: LockedRuntime, request: FolderRequest) -> str:
 
 def download_size(update: FolderUpdate, wanted: Sequence[LockedRuntime], slim: bool) -> int:
     """The bytes still to download. A file with no published hash was downloaded when it was locked."""
-    files = {file.sha256: file for locked in wanted for file in _files_to_install(update, locked, slim)}
+    needed = (_files_to_install(locked, _base_for(update, locked, slim)) for locked in wanted)
+    files = {file.sha256: file for files in needed for file in files}
     return sum(file.size or 0 for file in files.values() if file.published_hash and not was_fetched(file))
 
 
-def build_runtimes(
+@contextlib.contextmanager
+def new_runtimes(
     update: FolderUpdate, request: FolderRequest, wanted: Sequence[LockedRuntime], download_bytes: int
-) -> dict[str, Built]:
-    """Returns them by digest."""
+) -> Iterator[dict[str, Built]]:
+    """Builds them, and yields them by digest. While the block verifies them, the cache is brought up to date."""
     if not wanted:
-        return {}  # and the cache is not touched
-    options = update.options
+        yield {}  # and the cache is not touched
+        return
     max_size = ceiling()
+    with contextlib.ExitStack() as cache_use:
+        cache_use.enter_context(cache.in_use())
+        built = _build_all(update, request, wanted, download_bytes, cache_use)
+
+        def update_cache() -> None:
+            built[wanted[-1].digest].keep_in_cache()
+            cache_use.close()
+            if max_size is not None:
+                _keep_cache_within(update, max_size)
+
+        with meanwhile(update_cache) as upkeep:
+            try:
+                yield built
+            except TfenvError:
+                upkeep.result()  # the build will serve a second try, and the ceiling holds
+                raise
+
+
+def _build_all(
+    update: FolderUpdate,
+    request: FolderRequest,
+    wanted: Sequence[LockedRuntime],
+    download_bytes: int,
+    cache_use: contextlib.ExitStack,
+) -> dict[str, Built]:
+    """All but the last are kept in the cache at once, so that the next can take their bytecode."""
+    options = update.options
     builder = Builder(request, options.network, options.progress, share=not options.wants_copies)
     earlier = [root_of(update.folder, runtime) for runtime in (*update.previous, *update.current)]
+    bases = [_base_for(update, locked, request.slim) for locked in wanted]
+    installed = list(map(_files_to_install, wanted, bases))
+    check_space(update.folder, sum(map(_unpacked_size, installed)), download_bytes * 2)
     built = {}
-    with cache.in_use():
-        installed = {locked.digest: _files_to_install(update, locked, request.slim) for locked in wanted}
-        check_space(update.folder, sum(map(_unpacked_size, installed.values())), download_bytes * 2)
-        for locked in wanted:
-            root = claim_name(update.folder, folder_name(locked, request))
-            base = _base_for(update, locked, request.slim)
-            built[locked.digest] = builder.build(locked, root, afresh=options.rebuild, base=base)
-            note_used(file for file in locked.files if file in installed[locked.digest] or was_fetched(file))
-            if builder.share:
-                share_with_earlier(root, built[locked.digest].inventory, earlier)
+    for locked, base, files in zip(wanted, bases, installed, strict=True):
+        root = claim_name(update.folder, folder_name(locked, request))
+        stage = cache_use.enter_context(cache.scratch())
+        built[locked.digest] = builder.build(locked, root, stage, afresh=options.rebuild, base=base)
+        note_used(file for file in locked.files if file in files or was_fetched(file))
+        if builder.share:
+            share_with_earlier(root, built[locked.digest].inventory, earlier)
+        if locked is not wanted[-1]:
+            built[locked.digest].keep_in_cache()
     link_identical({root_of(update.folder, each.runtime): each.inventory for each in built.values()})
-    if max_size is not None:
-        _keep_cache_within(update, max_size)
     return built
 
 
@@ -76,8 +106,8 @@ def _base_for(update: FolderUpdate, locked: LockedRuntime, slim: bool) -> Base |
     return None
 
 
-def _files_to_install(update: FolderUpdate, locked: LockedRuntime, slim: bool) -> Sequence[LockedFile]:
-    if base := _base_for(update, locked, slim):
+def _files_to_install(locked: LockedRuntime, base: Base | None) -> Sequence[LockedFile]:
+    if base:
         return added_wheels(base, locked)
     return locked.files
 
@@ -94,6 +124,6 @@ def _unpacked_size(files: Sequence[LockedFile]) -> int:
 
 
 def _keep_cache_within(update: FolderUpdate, max_size: int) -> None:
-    step = f"Pruning the cache to {size(max_size)}, the limit that {MAX_SIZE_VARIABLE} sets"
+    note = f"Pruning the cache to {size(max_size)}, the limit that {MAX_SIZE_VARIABLE} sets"
     with contextlib.suppress(OSError):  # the runtime is built, whatever is wrong with the cache
-        keep_within(max_size, lambda: update.options.progress.step(step))
+        keep_within(max_size, lambda: update.options.progress.detail(note))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tfenv.builder.build import Builder, Built
 from tfenv.builder.closure import lacking_libraries
 from tfenv.builder.editables import moved_editables
-from tfenv.deployer.building import build_runtimes, download_size, folder_name
+from tfenv.deployer.building import download_size, folder_name, new_runtimes
 from tfenv.deployer.preconditions import check_deployable
 from tfenv.deployer.register import check_registrable
 from tfenv.deployer.stack import stack_digest
@@ -68,14 +68,14 @@ def install(update: FolderUpdate, lock: Lock, asked: FolderRequest) -> DeployRes
     if update.options.dry_run:
         changed = bool(changes) or not all(slot.is_up_to_date for slot in slots)
         return DeployResult(update.folder, (), lock, changed, download_bytes, tuple(update.findings), changes)
-    built = build_runtimes(update, request, missing, download_bytes) | _rewire(update, request, slots)
-    runtimes = []
-    for slot in slots:
-        if slot.existing and slot.is_up_to_date:
-            runtimes.append(_keep(update, slot.existing, request))
-        else:
-            runtimes.append(_verify_new(update, built[slot.locked.digest]))
-    return update.finish(tuple(runtimes), lock, download_bytes)
+    rewired = _rewire(update, request, slots)
+    with new_runtimes(update, request, missing, download_bytes) as built:
+        new = built | rewired
+        runtimes = tuple(_verified(update, slot, request, new) for slot in slots)
+    for slot, runtime in zip(slots, runtimes, strict=True):
+        if not slot.is_up_to_date:
+            mark_intact(update.folder, runtime)  # not sooner: a link from the cache sets a file's change time
+    return update.finish(runtimes, lock, download_bytes)
 
 
 def _slot(update: FolderUpdate, locked: LockedRuntime, slim: bool) -> _Slot:
@@ -152,11 +152,12 @@ def _rewire(update: FolderUpdate, request: FolderRequest, slots: list[_Slot]) ->
     return built
 
 
-def _verify_new(update: FolderUpdate, built: Built) -> Runtime:
+def _verified(update: FolderUpdate, slot: _Slot, request: FolderRequest, new: dict[str, Built]) -> Runtime:
+    if slot.existing and slot.is_up_to_date:
+        return _keep(update, slot.existing, request)
+    built = new[slot.locked.digest]
     update.findings += built.findings
-    runtime = update.verify(built.runtime)
-    mark_intact(update.folder, runtime)
-    return runtime
+    return update.verify(built.runtime)
 
 
 def _keep(update: FolderUpdate, old: Runtime, request: FolderRequest) -> Runtime:

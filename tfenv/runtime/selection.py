@@ -78,10 +78,11 @@ def _gpu_required(folder: Path, runtime: Runtime, profile: str) -> Finding:
 
 def damage(folder: Path, runtime: Runtime) -> Finding | None:
     """Compares the sizes of the files that the manifest lists."""
+    root = folder / runtime.path
     faults = []
     for name, expected in runtime.files.items():
         try:
-            size = os.stat(folder / runtime.path / name).st_size
+            size = os.stat(f"{root}/{name}").st_size
         except FileNotFoundError:
             faults.append(f"{name} is missing")
         except OSError:

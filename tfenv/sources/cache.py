@@ -114,7 +114,7 @@ def when_unused(waiting: Callable[[], None]) -> Iterator[None]:
 def _new_user() -> Iterator[str]:
     """Holds a lock of its own, which a kill releases, and yields its name. First clears up after killed runs."""
     mine = part("users") / f"{os.urandom(5).hex()}.lock"
-    lock = FileLock(mine)
+    lock = FileLock(mine, thread_local=False)  # another thread may end the use
     with if_unused():
         lock.acquire()
     try:

@@ -41,8 +41,7 @@ def tls_context(named: Sequence[str]) -> ssl.SSLContext:
 def tls_variables(named: Sequence[str]) -> dict[str, str]:
     """For uv and rattler. To them SSL_CERT_FILE replaces every other authority, so it gets a bundle of all."""
     variables = {"UV_SYSTEM_CERTS": "true"}  # rattler needs no switch
-    has_store = sys.platform != "linux" or _read(_LINUX_STORES)
-    if named or not has_store:
+    if named or (sys.platform == "linux" and not _read(_LINUX_STORES)):
         variables["SSL_CERT_FILE"] = os.fspath(_bundle(named))
     return variables
 
@@ -77,10 +76,10 @@ def _read(locations: Iterable[str]) -> list[str]:
     files: list[str] = []
     for location in locations:
         files += [location, *(os.path.join(location, name) for name in list_folder(location))]
+    texts = [read_optional(file) or "" for file in filter(os.path.isfile, files)]
     certificates = []
-    for file in filter(os.path.isfile, files):
-        for body in _CERTIFICATE.findall(read_optional(file) or ""):
-            with suppress(ValueError):
-                der = ssl.PEM_cert_to_DER_cert(f"{ssl.PEM_HEADER}{body}{ssl.PEM_FOOTER}")
-                certificates.append(ssl.DER_cert_to_PEM_cert(der))
+    for body in dict.fromkeys(_CERTIFICATE.findall("".join(texts))):  # a system's folder has each three times
+        with suppress(ValueError):
+            der = ssl.PEM_cert_to_DER_cert(f"{ssl.PEM_HEADER}{body}{ssl.PEM_FOOTER}")
+            certificates.append(ssl.DER_cert_to_PEM_cert(der))
     return certificates

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Callable, Mapping
@@ -18,6 +19,7 @@ from tfenv.util.long_paths import any_depth, any_length, remove_tree
 from tfenv.util.parallel import checkpoint, each_file, together
 
 _STRIDE = 16 * MB
+_BINARY = getattr(os, "O_BINARY", 0)
 
 
 def is_executable(path: str | Path) -> bool:
@@ -26,21 +28,44 @@ def is_executable(path: str | Path) -> bool:
 
 def copy_file(source: str, target: str, size: int, executable: bool, *, share: bool = False) -> str:
     """Copies a file, or with `share` links a large one, and returns the new file's SHA-256."""
-    if share and is_large(target, size) and share_file(source, target, executable):
-        return sha256_of(target)
     mode = new_file_mode(executable)
+    if size <= MB and (digest := _copy_small(source, target, size, mode)):
+        return digest
+    if not (share and is_large(target, size) and share_file(source, target, executable)):
+        _copy_any(source, target, mode)
+    return sha256_of(target)
+
+
+def _copy_small(source: str, target: str, size: int, mode: int) -> str | None:
+    """Copies in one read and one write. None if either falls short, as on a full disk.
+
+    A runtime has 26,000 such files, and file objects would double the time that they take.
+    """
+    reading = os.open(any_length(source), os.O_RDONLY | _BINARY)
+    try:
+        content = os.read(reading, size + 1)
+    finally:
+        os.close(reading)
+    writing = os.open(any_length(target), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _BINARY, mode)
+    try:
+        is_whole = os.write(writing, content) == len(content) == size
+    except OSError:
+        return None  # it is met again, and the file named
+    finally:
+        os.close(writing)
+    if not is_whole:
+        return None
+    return hashlib.sha256(content).hexdigest()
+
+
+def _copy_any(source: str, target: str, mode: int) -> None:
     with (
         naming_in_errors(target),
         open(any_length(source), "rb", buffering=0) as reading,
         open(any_length(target), "wb", opener=lambda path, flags: os.open(path, flags, mode)) as writing,
     ):
-        if size > MB and _copy_in_kernel(reading, writing):
-            return sha256_of(target)
-        digest = hashlib.sha256()
-        while block := reading.read(MB // 16):
-            digest.update(block)
-            writing.write(block)
-        return digest.hexdigest()
+        if not _copy_in_kernel(reading, writing):
+            shutil.copyfileobj(reading, writing)
 
 
 def _copy_in_kernel(reading: IO[bytes], writing: IO[bytes]) -> bool:

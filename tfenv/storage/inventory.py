@@ -3,8 +3,8 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tfenv.runtime.manifest import IN_USE, STATE
 from tfenv.util.files import MB, is_inside, parse_json, read_limited, sha256_of, walk, write_atomic
@@ -15,8 +15,7 @@ INVENTORY = f"{STATE}/files.json"
 _LIMIT = 256 * MB
 
 
-@dataclass(frozen=True)
-class FileEntry:
+class FileEntry(NamedTuple):
     size: int
     sha256: str
 
@@ -24,8 +23,7 @@ class FileEntry:
         return f"{self.size} {self.sha256}"
 
 
-@dataclass(frozen=True)
-class LinkEntry:
+class LinkEntry(NamedTuple):
     target: str
 
     def __str__(self) -> str:
@@ -57,8 +55,7 @@ def files_of(inventory: Inventory) -> dict[str, FileEntry]:
     return {name: entry for name, entry in inventory.items() if isinstance(entry, FileEntry)}
 
 
-@dataclass(frozen=True)
-class FileState:
+class FileState(NamedTuple):
     """Tells a file from any other, and from its own earlier content. It survives a move."""
 
     inode: int

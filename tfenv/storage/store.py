@@ -91,8 +91,8 @@ class Store:
     def keep(self, key: object, root: Path, contents: Contents, origins: Mapping[str, str]) -> None:
         """Stores a runtime. `origins` are staged files, by SHA-256, that may be moved in place of a copy."""
         files = files_of(contents.inventory)
-        executable = {name for name in files if is_executable(f"{root}/{name}")}
         with contextlib.suppress(OSError), cache.scratch() as drafts:  # a full cache does not fail the deploy
+            executable = {name for name in files if is_executable(f"{root}/{name}")}
             for folder in {os.path.dirname(self._path(entry)) for entry in files.values()}:
                 os.makedirs(folder, exist_ok=True)
             for name, entry in files.items():

@@ -159,7 +159,7 @@ def sha256_of(path: str | Path) -> str:
 def hash_file(path: str | Path, algorithm: str) -> str:
     digest = hashlib.new(algorithm)
     with open(any_length(path), "rb", buffering=0) as file:
-        while block := file.read(_BLOCK):
+        while block := file.read(MB // 4):
             digest.update(block)
     return digest.hexdigest()
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass
 class _Group:
-    """The tasks of one call of `together`. A pool cannot stop a task that has begun, so tasks ask for themselves."""
+    """Tasks that stop together. A pool cannot stop a task that has begun, so tasks ask for themselves."""
 
     cancelled: bool = False
     interrupts: set[Callable[[], object]] = field(default_factory=set)
@@ -25,6 +25,14 @@ class _Group:
         self.cancelled = True
         for interrupt in list(self.interrupts):
             interrupt()
+
+    def submit(self, pool: ThreadPoolExecutor, task: Callable[[], T]) -> Future[T]:
+        def run() -> T:
+            _groups.set((*_groups.get(), self))
+            checkpoint()
+            return task()
+
+        return pool.submit(copy_context().run, run)
 
 
 _groups: ContextVar[tuple[_Group, ...]] = ContextVar("groups", default=())
@@ -39,8 +47,9 @@ def workers() -> int:
 
 def checkpoint() -> None:
     """Ends the calling task if another of its group has failed. Long loops call it."""
-    if any(group.cancelled for group in _groups.get()):
-        raise CancelledError
+    for group in _groups.get():
+        if group.cancelled:
+            raise CancelledError
 
 
 @contextlib.contextmanager
@@ -60,15 +69,9 @@ def interruptible(interrupt: Callable[[], object]) -> Iterator[None]:
 def together(*tasks: Callable[[], T], threads: int | None = None) -> list[T]:
     """The tasks' results, in order. The first failure is raised, and no task outlives the call."""
     group = _Group()
-
-    def run(task: Callable[[], T]) -> T:
-        _groups.set((*_groups.get(), group))
-        checkpoint()
-        return task()
-
     with ThreadPoolExecutor(threads or len(tasks) or 1) as pool:
         try:
-            futures = [pool.submit(copy_context().run, run, task) for task in tasks]
+            futures = [group.submit(pool, task) for task in tasks]
             finished, _ = wait(futures, return_when=FIRST_EXCEPTION)
         finally:
             group.cancel()
@@ -77,6 +80,19 @@ def together(*tasks: Callable[[], T], threads: int | None = None) -> list[T]:
     for future in [*interrupted, *finished]:
         future.result()  # raises the cause, and not the cancellations that followed it
     return [future.result() for future in futures]
+
+
+@contextlib.contextmanager
+def meanwhile(task: Callable[[], T]) -> Iterator[Future[T]]:
+    """Runs a task beside the block, and waits for it at the end. If the block fails, the task is stopped."""
+    group = _Group()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            future = group.submit(pool, task)
+            yield future
+            future.result()
+        finally:
+            group.cancel()
 
 
 def each_file(sizes: Mapping[str, int], work: Callable[[str], T]) -> dict[str, T]:
@@ -90,6 +106,8 @@ def each_file(sizes: Mapping[str, int], work: Callable[[str], T]) -> dict[str, T
             checkpoint()
             results[name] = work(name)
 
-    batches = [small, *([name] for name in large)]
+    # Small files spend about half of their time outside that lock, so two tasks gain and more would not.
+    middle = len(small) // 2
+    batches = [small[:middle], small[middle:], *([name] for name in large)]
     together(*(partial(work_through, batch) for batch in batches), threads=workers() + 1)
     return results

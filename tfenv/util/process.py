@@ -1,4 +1,4 @@
-"""Runs child processes: logged, with captured output, and never outliving tfenv."""
+"""Runs child processes: logged, with captured output, and outliving neither tfenv nor a task that fails beside them."""
 
 import contextlib
 import ctypes
@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,23 +73,38 @@ def run(
 ) -> Outcome:
     """Runs a program to its end or its time limit. Its faults are in the outcome, and never raise."""
     started = _log_start(arguments)
-    status: int | None
+    pipe = subprocess.PIPE
     try:
-        done = subprocess.run(
-            arguments,
-            input=_encode(stdin),
-            capture_output=True,
-            timeout=timeout,
-            env=env,
-            cwd=cwd,
-            preexec_fn=_die_with_parent(),
+        child = subprocess.Popen(
+            arguments, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, preexec_fn=_die_with_parent()
         )
-        status, stdout, stderr = done.returncode, done.stdout, done.stderr
-    except subprocess.TimeoutExpired as late:
-        status, stdout, stderr = None, late.stdout or b"", late.stderr or b""
     except OSError as problem:
         return _log_end(_not_started(arguments, problem), started)
+    with _killed_on_failure(child):
+        status, stdout, stderr = _communicate(child, stdin, timeout)
     return _log_end(Outcome(status, stdout.decode(encoding, "replace"), stderr.decode(encoding, "replace")), started)
+
+
+def _communicate(child: "subprocess.Popen[bytes]", stdin: str, timeout: float) -> tuple[int | None, bytes, bytes]:
+    try:
+        stdout, stderr = child.communicate(_encode(stdin), timeout)
+    except subprocess.TimeoutExpired as late:
+        child.kill()
+        if sys.platform == "win32":  # where the output so far comes only with the end
+            return None, *child.communicate()
+        return None, late.stdout or b"", late.stderr or b""
+    return child.returncode, stdout, stderr
+
+
+@contextlib.contextmanager
+def _killed_on_failure(child: "subprocess.Popen[Any]") -> Iterator[None]:
+    """Ends the child if the block fails, or a task beside it does."""
+    with child:
+        try:
+            with interruptible(child.kill):
+                yield
+        finally:
+            child.kill()  # does nothing to one that has ended
 
 
 def run_abandoning(arguments: Arguments, *, timeout: float) -> Outcome:
@@ -144,7 +159,7 @@ def run_streaming(
     stdin: str = "",
     on_line: Callable[[str], None] | None = None,
 ) -> Outcome:
-    """Runs a long job, which is killed if a task beside it fails. `on_line` gets standard error as it comes."""
+    """Runs a long job, with no time limit. `on_line` gets standard error as it comes."""
     started = _log_start(arguments)
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:
         source.write(_encode(stdin))
@@ -171,16 +186,12 @@ def run_streaming(
 def _read_stderr(child: "subprocess.Popen[str]", on_line: Callable[[str], None] | None) -> str:
     """Reads the child's standard error until it ends."""
     lines = []
-    with child:
-        try:
-            with interruptible(child.kill):
-                for line in child.stderr or ():
-                    lines.append(line)
-                    if on_line:
-                        on_line(line.rstrip())
-                child.wait()
-        finally:
-            child.kill()  # does nothing to one that has ended
+    with _killed_on_failure(child):
+        for line in child.stderr or ():
+            lines.append(line)
+            if on_line:
+                on_line(line.rstrip())
+        child.wait()
     return "".join(lines)
 
 

@@ -1,9 +1,8 @@
 """Verifies what the user runs on top of TensorFlow: their packages and their model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from tfenv.findings import Finding
 from tfenv.profiles.model import Kind
 from tfenv.runtime.manifest import Runtime
 from tfenv.runtime.request import FolderRequest
@@ -26,10 +25,8 @@ class Stack:
     digest: str = ""  # see Runtime.stack_digest
 
 
-def verify_stack(
-    folder: Path, runtime: Runtime, locked: LockedRuntime, job: Job, stack: Stack
-) -> tuple[Runtime, list[Finding]]:
-    """The runtime with what was shown added to its verification. Raises TfenvError for what does not fit."""
+def verify_stack(folder: Path, runtime: Runtime, locked: LockedRuntime, stack: Stack, job: Job) -> Shown:
+    """Raises TfenvError for what does not fit."""
     asked = stack.request.build
     shown = Shown()
     modules: list[str] = []
@@ -42,6 +39,4 @@ def verify_stack(
         ModelCheck(folder, runtime, stack.request, stack.model, shown).run(job, modules)
     elif name := stack.request.for_storage().build.model:
         shown.could_not(f"that {name} loads", "It was not at hand.", not_at_hand(folder, name))
-    words = " ".join([runtime.verification, *shown.sentences, *shown.not_shown])
-    verified = replace(runtime, verification=words, not_shown=tuple(shown.not_shown), stack_digest=stack.digest)
-    return verified, shown.findings
+    return shown

@@ -19,13 +19,15 @@ from tfenv.runtime.selection import Selection, select
 from tfenv.runtime.stored_request import stored_request
 from tfenv.storage import layout
 from tfenv.storage.folder import read_runtime_lock
+from tfenv.util.parallel import meanwhile
 from tfenv.util.wording import listing
 from tfenv.verifier import cuda, summary
-from tfenv.verifier.busy_cards import run_on_free_cards
+from tfenv.verifier.busy_cards import Runs, run_on_free_cards
 from tfenv.verifier.engine import Job, run_tensorflow
 from tfenv.verifier.failure import failed
 from tfenv.verifier.judge import judge, with_added_files
 from tfenv.verifier.own_python import own_python_problem
+from tfenv.verifier.shown import Shown
 from tfenv.verifier.stack import Stack, verify_stack
 from tfenv.verifier.xla_tools import check_xla_tools
 
@@ -62,21 +64,42 @@ def verify(
     findings = []
     if build.cuda:
         findings += check_xla_tools(layout.xla_tools(root, build), runtime, job.environ)
-    runs = run_on_free_cards(job, len(cards), run_tensorflow)
+    if job.use_gpu:  # in turn, since two processes could take each other for a program that holds the card
+        runs = _compute(folder, runtime, job, cards)
+        shown = verify_stack(folder, runtime, locked, stack, replace(job, use_gpu=not runs.findings))
+    else:
+        with meanwhile(lambda: verify_stack(folder, runtime, locked, stack, job)) as stack_result:
+            runs = _compute(folder, runtime, job, cards)
+        shown = stack_result.result()
     findings += runs.findings
+    if selection.runtime is None:
+        findings.append(_gpu_not_here(runtime, selection.findings[-1]))
+    return _with_result(runtime, job, runs, shown, stack), [*findings, *shown.findings]
+
+
+def _compute(folder: Path, runtime: Runtime, job: Job, cards: list[Gpu]) -> Runs:
+    """Raises TfenvError unless the answers are right. The findings tell of busy cards."""
+    runs = run_on_free_cards(job, len(cards), run_tensorflow)
     for result in runs.results:
         if failure := judge(result, folder, runtime):
             raise TfenvError(with_added_files(failure, folder, runtime), Exit.PROBLEM)
-    if selection.runtime is None:
-        findings.append(_gpu_not_here(runtime, selection.findings[-1]))
+    return runs
+
+
+def _with_result(runtime: Runtime, job: Job, runs: Runs, shown: Shown, stack: Stack) -> Runtime:
     if runtime.requires.gpu and not runs.results[0].use_gpu:
+        verified = Verified.LOADED
         words = summary.loaded(runs.results[0], job.cuda)
-        runtime = replace(runtime, verified=Verified.LOADED, verification=words)
     else:
-        runtime = replace(runtime, verified=Verified.COMPUTED, verification=summary.computed(runs.results))
-    job = replace(job, use_gpu=job.use_gpu and not runs.findings)  # those tell of busy cards
-    runtime, more = verify_stack(folder, runtime, locked, job, stack)
-    return runtime, [*findings, *more]
+        verified = Verified.COMPUTED
+        words = summary.computed(runs.results)
+    return replace(
+        runtime,
+        verified=verified,
+        verification=" ".join([words, *shown.sentences, *shown.not_shown]),
+        not_shown=tuple(shown.not_shown),
+        stack_digest=stack.digest,
+    )
 
 
 def _why_not_here(runtime: Runtime, machine: Machine) -> Finding | None:

@@ -6,6 +6,7 @@ Reports one JSON line a stage, so that a crash shows where it happened. engine.p
 from __future__ import annotations
 
 import ctypes
+import gc
 import json
 import os
 import re
@@ -107,6 +108,7 @@ def verify(job: dict[str, Any]) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # at the default, collecting takes a seventh of the time to import TensorFlow
     try:
         verify(json.load(sys.stdin))
     except Exception as problem:

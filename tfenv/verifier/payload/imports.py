@@ -6,6 +6,7 @@ Each is reported as it starts and as it ends, so that a crash shows which it was
 from __future__ import annotations
 
 import faulthandler
+import gc
 import importlib
 import importlib.util
 import json
@@ -95,6 +96,7 @@ def is_module(value: object) -> bool:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # at the default, collecting takes a seventh of the time to import TensorFlow
     job = json.load(sys.stdin)
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if entry != here]
