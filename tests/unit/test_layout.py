@@ -27,6 +27,9 @@ LAYERS = [
 ]
 # Each says why at the import.
 LATE_IMPORTS = {
+    "tfenv.cli.progress",
+    "tfenv.runtime.machine",
+    "tfenv.sources.download",
     "tfenv.deployer.check",
     "tfenv.host.cpu",
     "tfenv.projects.inputs",

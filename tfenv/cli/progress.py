@@ -1,13 +1,9 @@
 """The plan and the progress of a deploy: a spinner on a terminal, plain lines elsewhere."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.status import Status
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from tfenv.cli.changes import print_changes
 from tfenv.cli.output import print_findings, say
@@ -18,15 +14,16 @@ from tfenv.locker.changes import Change
 from tfenv.storage.lockfile import Lock
 from tfenv.util.wording import counted, size
 
+if TYPE_CHECKING:
+    from tfenv.cli.spinner import Spinner
+
 
 class Printer(Progress):
     def __init__(self, plan_is_result: bool) -> None:
         self.plan_is_result = plan_is_result
         self.shown: tuple[Finding, ...] = ()
         self._changes: tuple[Change, ...] = ()
-        self._status: Status | None = None
-        self._step = ""
-        self._started = 0.0
+        self._spinner: Spinner | None = None
 
     def changing(self, changes: tuple[Change, ...]) -> None:
         self._changes = changes
@@ -48,22 +45,20 @@ class Printer(Progress):
         if is_verbose() or not sys.stderr.isatty():
             say(f"{text}...", err=True)
             return
-        self._step = text
-        self._started = time.monotonic()
-        self._status = Console(stderr=True).status(Text(text))
-        self._status.start()
+        from tfenv.cli.spinner import Spinner  # rich is slow to import, and a deploy with nothing to do has no step
+
+        self._spinner = Spinner(text)
 
     def detail(self, text: str) -> None:
-        if status := self._status:
-            status.update(Text(f"{self._step}: {text}"))
+        if spinner := self._spinner:
+            spinner.show(text)
         else:
             say(f"  {text}", err=True)
 
     def stop(self) -> None:
-        if self._status:
-            self._status.stop()
-            self._status = None
-            say(f"{self._step} ({time.monotonic() - self._started:.1f} s)", err=True)
+        if spinner := self._spinner:
+            self._spinner = None
+            spinner.stop()
 
 
 def download_size(lock: Lock, download_bytes: int) -> str:

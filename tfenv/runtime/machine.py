@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from tfenv.host.detect import with_gpus
 from tfenv.host.model import Host
 from tfenv.host.system import probe_system
 
@@ -23,4 +22,6 @@ class Machine:
     def with_gpus(self) -> Host:
         if self.has_gpu_facts:
             return self.system
+        from tfenv.host.detect import with_gpus  # a tenth of a start-up check, which a CPU runtime is spared
+
         return with_gpus(self.system)

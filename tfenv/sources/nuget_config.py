@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from tfenv.sources.download import Credentials
 from tfenv.sources.network import Network
 from tfenv.sources.nuget_default import default_config
+from tfenv.sources.remote import Credentials
 from tfenv.util.xml_files import locate, read_xml
 
 _FILE = "NuGet.Config"

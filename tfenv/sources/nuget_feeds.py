@@ -8,11 +8,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tfenv.errors import TfenvError, transfer_failed
-from tfenv.sources.download import NotThere, cached, download, fetch_json
+from tfenv.sources.download import cached, download, fetch_json
 from tfenv.sources.mirrors import local_path
 from tfenv.sources.model import Detail
 from tfenv.sources.network import Network
 from tfenv.sources.nuget_config import Feed, default_feeds, feeds
+from tfenv.sources.remote import NotThere
 from tfenv.util.redaction import redact
 from tfenv.util.xml_files import locate
 

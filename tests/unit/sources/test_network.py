@@ -17,8 +17,9 @@ from tfenv.host.target_file import with_flags
 from tfenv.profiles.model import Packages
 from tfenv.sources import cache
 from tfenv.sources.conda import install_conda, solve_conda
-from tfenv.sources.download import NotThere, download
+from tfenv.sources.download import download
 from tfenv.sources.network import Network
+from tfenv.sources.remote import NotThere
 from tfenv.sources.wheels import Interpreter, install_wheels, resolve_wheels
 from tfenv.storage.lockfile import LockedRuntime
 

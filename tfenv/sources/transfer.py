@@ -1,0 +1,152 @@
+"""Transfers through requests: streamed, resumed and retried."""
+
+import logging
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from pathlib import Path
+from typing import TypeVar
+
+import requests
+
+from tfenv.errors import TfenvError
+from tfenv.sources import session
+from tfenv.sources.connection import LONGEST_PAUSE
+from tfenv.sources.failures import download_failed
+from tfenv.sources.faults import TRANSIENT_STATUSES, Fault
+from tfenv.sources.model import Detail
+from tfenv.sources.remote import Remote, not_there
+from tfenv.util.files import MB, decode
+from tfenv.util.parallel import checkpoint
+from tfenv.util.redaction import redact
+from tfenv.util.wording import size
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+DOWNLOAD_LIMIT = 16_000 * MB
+_SECONDS_BETWEEN_REPORTS = 5
+
+
+def read_json(remote: Remote) -> object:
+    def ask() -> object:
+        with _get(remote, {}) as reply:
+            reply.raise_for_status()
+            return reply.json()
+
+    return _with_retries(ask, remote)
+
+
+def complete(remote: Remote, partial: Path, detail: Detail | None) -> None:
+    """Fetches what the file `partial` still lacks."""
+    _with_retries(lambda: _transfer(remote, partial, detail), remote, lambda: _size_of(partial))
+
+
+def _get(remote: Remote, headers: dict[str, str]) -> requests.Response:
+    log.info("fetching %s", redact(remote.address))
+    return session.get(remote.address, headers, remote.auth, remote.connection)
+
+
+def _size_of(partial: Path) -> int:
+    if not partial.exists():
+        return 0
+    return partial.stat().st_size
+
+
+def _with_retries(attempt: Callable[[], T], remote: Remote, received: Callable[[], int] = lambda: 0) -> T:
+    """Retries with back-off. An attempt that brought the file further does not count."""
+    if remote.network.offline:
+        raise not_there(remote.name, [], remote.network, remote.flag)
+    failures = 0
+    furthest = 0
+    while True:
+        checkpoint()
+        try:
+            return attempt()
+        except requests.RequestException as problem:
+            failures += 1
+            if received() > furthest:
+                furthest = received()
+                failures = 0
+            if failures > remote.connection.retries or not _is_transient(problem):
+                raise _failure(remote, problem) from None  # the original's text holds the address, with any credentials
+            log.info("trying again after: %s", redact(str(problem)))
+            time.sleep(min(_pause(problem, failures), LONGEST_PAUSE))
+
+
+def _is_transient(problem: requests.RequestException) -> bool:
+    if isinstance(problem, ValueError | requests.exceptions.SSLError):
+        return False
+    return problem.response is None or problem.response.status_code in TRANSIENT_STATUSES
+
+
+def _failure(remote: Remote, problem: requests.RequestException) -> TfenvError:
+    fault = session.fault_of(problem)
+    if fault is Fault.MISSING:
+        return not_there(remote.name, [str(problem)], remote.network, remote.flag)
+    return download_failed(remote.name, [remote.address, str(problem)], remote.network, remote.flag, fault=fault)
+
+
+def _pause(problem: requests.RequestException, failures: int) -> float:
+    """The seconds that the server asked for, or else twice as many after each failure."""
+    if problem.response is not None:
+        asked = problem.response.headers.get("Retry-After", "")
+        if asked.isascii() and asked.isdigit():
+            return int(asked)
+    return 0.25 * 2.0**failures
+
+
+def _transfer(remote: Remote, partial: Path, detail: Detail | None) -> None:
+    """Makes one attempt to complete the partial file."""
+    validator = partial.with_suffix(".validator")
+    start = _size_of(partial)
+    with _get(remote, _request_headers(start, validator)) as reply:
+        if not _resumes_at(reply, start):
+            if reply.status_code in (HTTPStatus.PARTIAL_CONTENT, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
+                partial.unlink(missing_ok=True)
+                raise requests.ConnectionError("the server could not resume the download")
+            reply.raise_for_status()
+            partial.unlink(missing_ok=True)  # the whole file is coming
+        version = reply.headers.get("ETag") or reply.headers.get("Last-Modified") or ""
+        validator.write_text(version, "ascii", "ignore")
+        _append_body(reply, partial, remote.name, detail)
+    if _is_markup(partial):  # with no hash to go by, a sign-in page would be locked as the file
+        partial.unlink()
+        raise session.WebPage("the server sent a web page")
+
+
+def _is_markup(path: Path) -> bool:
+    with path.open("rb") as file:
+        return decode(file.read(1024)).lstrip().lower().startswith(("<!doctype", "<html", "<head", "<?xml", "<!--"))
+
+
+def _request_headers(start: int, validator: Path) -> dict[str, str]:
+    headers = {"Accept-Encoding": "identity"}
+    if start:
+        headers["Range"] = f"bytes={start}-"
+        if validator.exists() and (version := validator.read_text("ascii", "ignore")):
+            headers["If-Range"] = version  # a file that has changed since is sent whole
+    return headers
+
+
+def _resumes_at(reply: requests.Response, start: int) -> bool:
+    if reply.status_code != HTTPStatus.PARTIAL_CONTENT:
+        return False
+    return reply.headers.get("Content-Range", "").startswith(f"bytes {start}-")
+
+
+def _append_body(reply: requests.Response, partial: Path, name: str, detail: Detail | None) -> None:
+    received = _size_of(partial)
+    reported_at = time.monotonic()
+    with partial.open("ab") as file:
+        for block in reply.iter_content(MB // 16):
+            received += file.write(block)
+            if received > DOWNLOAD_LIMIT:
+                break
+            if detail and time.monotonic() - reported_at > _SECONDS_BETWEEN_REPORTS:
+                reported_at = time.monotonic()
+                detail(f"{name}: {size(received)}")
+    if received > DOWNLOAD_LIMIT:
+        partial.unlink()
+        # requests has no error for this; InvalidHeader is one that is not retried.
+        raise requests.exceptions.InvalidHeader(f"the file is over {size(DOWNLOAD_LIMIT)}")
