@@ -15,8 +15,8 @@ from tfenv.host.platforms import DEPLOYABLE, Platform
 from tfenv.host.system import probe_system
 from tfenv.sources import cache
 from tfenv.util.drafts import replacing
-from tfenv.util.long_paths import remove_tree
 from tfenv.util.parallel import together
+from tfenv.util.trees import remove_tree
 from tfenv.util.wording import size
 
 

@@ -12,8 +12,8 @@ from tfenv import __version__
 from tfenv.host.platforms import Platform
 from tfenv.storage.launchers import launcher
 from tfenv.util.files import walk
-from tfenv.util.long_paths import remove_tree
 from tfenv.util.strip import strip
+from tfenv.util.trees import remove_tree
 
 # Below site-packages. direct_url.json holds the path that the wheel was built at.
 _UNUSED = (

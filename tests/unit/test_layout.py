@@ -3,6 +3,10 @@
 import ast
 import graphlib
 import re
+import subprocess
+import sys
+
+import pytest
 
 from tests.support.cli import REPOSITORY
 
@@ -28,13 +32,17 @@ LAYERS = [
 # Each says why at the import.
 LATE_IMPORTS = {
     "tfenv.cli.progress",
-    "tfenv.runtime.machine",
-    "tfenv.sources.download",
     "tfenv.deployer.check",
+    "tfenv.deployer.install",
+    "tfenv.deployer.update",
     "tfenv.host.cpu",
+    "tfenv.locker.locking",
     "tfenv.projects.inputs",
     "tfenv.projects.models.needs",
+    "tfenv.projects.named_project",
     "tfenv.runtime.load_recipe",
+    "tfenv.runtime.machine",
+    "tfenv.sources.download",
 }
 
 
@@ -88,6 +96,20 @@ def test_nothing_takes_names_from_the_public_surface():
 def test_imports_are_at_the_top():
     functions = {name: [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)] for name, tree in TREES.items()}
     assert {name for name in TREES if any(list(imports(node)) for node in functions[name])} == LATE_IMPORTS
+
+
+@pytest.mark.parametrize(
+    ("verb", "spared"),
+    [
+        ("check", "hashlib subprocess packaging tfenv.host.detect tfenv.profiles.catalog"),
+        ("deploy", "requests rich yaml tomlkit uv tfenv.builder.build tfenv.verifier.engine tfenv.projects.msbuild"),
+    ],
+)
+def test_a_verb_that_may_have_nothing_to_do_starts_without_the_heavy_modules(verb, spared):
+    code = f"import sys, tfenv.cli.{verb}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert f"tfenv.cli.{verb}" in loaded
+    assert set(spared.split()) & set(loaded) == set()
 
 
 def test_the_resolver_reaches_no_probe_and_no_download():

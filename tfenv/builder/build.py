@@ -39,10 +39,11 @@ from tfenv.storage.lockfile import Lock, LockedRuntime
 from tfenv.storage.store import Contents, Store, empty, folders_below
 from tfenv.storage.windows_paths import path_findings, shorten
 from tfenv.util.binaries import LIBRARY_NAME
-from tfenv.util.files import link_or_copy, sha256_of
+from tfenv.util.hashing import sha256_of
 from tfenv.util.long_paths import any_length
 from tfenv.util.package_lines import Origin
 from tfenv.util.progress import Reporter
+from tfenv.util.trees import link_or_copy
 from tfenv.util.wording import listing
 
 _XLA_TOOLS = ("/ptxas", "/ptxas.exe", "libdevice.10.bc")

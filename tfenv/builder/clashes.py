@@ -14,8 +14,8 @@ from packaging.utils import canonicalize_name
 from tfenv.builder.records import Record, read_records
 from tfenv.findings import Finding, warning
 from tfenv.resolver.plan import Build
-from tfenv.util.files import link_or_copy
 from tfenv.util.package_lines import split_line
+from tfenv.util.trees import link_or_copy
 from tfenv.util.wording import counted, listing
 
 Stubs = set[tuple[str, str]]  # the __init__.py files that only mark a namespace, each as its package and its path

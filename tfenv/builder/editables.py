@@ -6,11 +6,11 @@ from pathlib import Path
 from tfenv.builder.records import read_records
 from tfenv.findings import Finding, info, warning
 from tfenv.runtime.machine import Machine
-from tfenv.sources.source_packages import is_source_of, line_for
+from tfenv.sources.source_packages import line_for
 from tfenv.storage import layout
-from tfenv.storage.editables import link_from, read_editables, write_editables
+from tfenv.storage.editables import link_from, write_editables
 from tfenv.storage.lockfile import LockedRuntime
-from tfenv.util.files import write_atomic
+from tfenv.util.drafts import write_atomic
 from tfenv.util.package_lines import Origin
 
 
@@ -32,17 +32,6 @@ def link_editables(root: Path, locked: LockedRuntime) -> list[Finding]:
         if locked.platform != Machine.local().system.platform:
             findings.append(_for_another_platform(name, link_from(root.parents[1], folder), locked))
     return findings
-
-
-def moved_editables(root: Path, locked: LockedRuntime) -> list[str]:
-    """Why a runtime no longer leads to the projects that are asked for, as after a move of one without the other."""
-    linked = read_editables(root)
-    reasons = []
-    for file in locked.files:
-        lines = [line for line in locked.build.packages.own_lines if line.editable and is_source_of(line, file)]
-        if file.origin is Origin.EDITABLE and lines and linked.get(file.name) != Path(lines[0].path).resolve():
-            reasons.append(f"the editable project {file.name} is no longer at {linked.get(file.name)}")
-    return reasons
 
 
 def _make_relative(path: Path) -> None:

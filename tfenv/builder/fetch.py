@@ -18,8 +18,8 @@ from tfenv.sources.network import Network
 from tfenv.sources.wheels import Interpreter, forget, install_wheels
 from tfenv.storage.inventory import files_of, take_inventory
 from tfenv.storage.lockfile import LockedRuntime
-from tfenv.util.long_paths import remove_tree
 from tfenv.util.progress import Reporter
+from tfenv.util.trees import remove_tree
 from tfenv.util.versions import numbers
 from tfenv.util.wording import listing
 

@@ -18,8 +18,9 @@ from tfenv.sources.model import LockedFile
 from tfenv.storage import layout
 from tfenv.storage.copying import Staging
 from tfenv.util.drafts import rename
-from tfenv.util.long_paths import any_depth, remove_tree
+from tfenv.util.long_paths import any_depth
 from tfenv.util.parallel import interruptible, together
+from tfenv.util.trees import remove_tree
 
 # sh reads the second line as a command, and Python as the start of a string.
 _SCRIPT_HEADER = b"""#!/bin/sh

@@ -14,8 +14,8 @@ from tfenv.resolver.plan import Build
 from tfenv.storage import layout
 from tfenv.storage.duplicates import make_private
 from tfenv.util.files import MB, walk
-from tfenv.util.long_paths import remove_tree
 from tfenv.util.strip import has_symbol_tables, strip
+from tfenv.util.trees import remove_tree
 from tfenv.util.wording import size
 
 # What is dropped, and where it lies below the runtime or below site-packages.

@@ -18,8 +18,10 @@ from tfenv.runtime.manifest import STATE, Recipe, Variable, VariableAction
 from tfenv.storage import layout
 from tfenv.storage.lockfile import LockedRuntime
 from tfenv.util.binaries import read_library
-from tfenv.util.files import link_or_copy, to_json, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import to_json
 from tfenv.util.records import dump
+from tfenv.util.trees import link_or_copy
 
 _HOOK = "_tfenv_follow"
 _LIBRARY_ENDINGS = {"win": "dll", "osx": "dylib", "linux": "so"}

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tfenv.dotnet.escaping import escape
 from tfenv.findings import Action, Command, Finding, Manual
 from tfenv.profiles.model import Profile, Source
 from tfenv.projects.keys import BY_SPELLING, Shape
-from tfenv.projects.msbuild import escape
 
 Flag = tuple[str, str]  # the name and the value, which is empty for a switch
 

@@ -25,7 +25,7 @@ from tfenv.projects.inputs import read_inputs
 from tfenv.runtime.machine import Machine
 from tfenv.sources.network import Network
 from tfenv.storage.lockfile import Lock
-from tfenv.util.files import write_atomic
+from tfenv.util.drafts import write_atomic
 from tfenv.util.redaction import redact_finding
 
 _ESCAPES = {ord(letter): f"%{ord(letter):02X}" for letter in "%/\\;*?$@'()\n\r"}

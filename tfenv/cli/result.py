@@ -7,9 +7,9 @@ from pathlib import Path
 from tfenv.cli.output import print_findings, print_json, print_rows, say
 from tfenv.cli.progress import Printer
 from tfenv.deployer.update import DeployResult
+from tfenv.dotnet.escaping import escape
 from tfenv.findings import command_line
 from tfenv.profiles.model import Kind
-from tfenv.projects.msbuild import escape
 from tfenv.projects.solutions import PROJECT_ENDINGS
 from tfenv.projects.suggestions import dir_flag
 from tfenv.runtime.manifest import Runtime

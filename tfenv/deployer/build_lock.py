@@ -21,7 +21,7 @@ from tfenv.runtime.manifest import LOCK
 from tfenv.runtime.request import FolderRequest
 from tfenv.storage.claims import Claim
 from tfenv.storage.lockfile import Lock
-from tfenv.util.files import digest_of
+from tfenv.util.hashing import digest_of
 from tfenv.util.wording import listing
 
 _GPU_LOCK = "tfenv.gpu.lock"

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from tfenv.builder.build import Builder, Built
 from tfenv.builder.extension import Base, added_wheels
 from tfenv.deployer.preconditions import check_space
+from tfenv.deployer.slots import Slot
 from tfenv.deployer.update import FolderUpdate
 from tfenv.errors import TfenvError
 from tfenv.runtime.activation import root_of
+from tfenv.runtime.manifest import Runtime
 from tfenv.runtime.request import FolderRequest
 from tfenv.sources import cache
 from tfenv.sources.cache_entries import note_used, was_fetched
@@ -17,13 +19,14 @@ from tfenv.sources.model import LockedFile
 from tfenv.storage.duplicates import link_identical, share_with_earlier
 from tfenv.storage.folder import claim_name, lock_of
 from tfenv.storage.identity import RECIPE_REVISION
+from tfenv.storage.integrity import mark_intact
 from tfenv.storage.lockfile import LockedRuntime
 from tfenv.storage.pruning import keep_within
 from tfenv.util.parallel import meanwhile
 from tfenv.util.wording import size
 
 
-def folder_name(locked: LockedRuntime, request: FolderRequest) -> str:
+def _folder_name(locked: LockedRuntime, request: FolderRequest) -> str:
     name = f"{locked.build.profile}-{locked.tensorflow}-{locked.digest[:8]}"
     if request.slim:
         return f"{name}-slim"
@@ -39,9 +42,24 @@ def download_size(update: FolderUpdate, wanted: Sequence[LockedRuntime], slim: b
 
 @contextlib.contextmanager
 def new_runtimes(
+    update: FolderUpdate, request: FolderRequest, slots: list[Slot], download_bytes: int
+) -> Iterator[dict[str, Runtime]]:
+    """Builds or rewires those that are not up to date, and yields them by digest, for the block to verify."""
+    rewired = _rewire(update, request, slots)
+    missing = [slot.locked for slot in slots if slot.existing is None]
+    with _built(update, request, missing, download_bytes) as built:
+        new = built | rewired
+        update.findings += [finding for each in new.values() for finding in each.findings]
+        yield {digest: each.runtime for digest, each in new.items()}
+    for each in new.values():
+        mark_intact(update.folder, each.runtime)  # not sooner: a link from the cache sets a file's change time
+
+
+@contextlib.contextmanager
+def _built(
     update: FolderUpdate, request: FolderRequest, wanted: Sequence[LockedRuntime], download_bytes: int
 ) -> Iterator[dict[str, Built]]:
-    """Builds them, and yields them by digest. While the block verifies them, the cache is brought up to date."""
+    """Yields the runtimes by digest. While the block runs, the cache is brought up to date."""
     if not wanted:
         yield {}  # and the cache is not touched
         return
@@ -80,7 +98,7 @@ def _build_all(
     check_space(update.folder, sum(map(_unpacked_size, installed)), download_bytes * 2)
     built = {}
     for locked, base, files in zip(wanted, bases, installed, strict=True):
-        root = claim_name(update.folder, folder_name(locked, request))
+        root = claim_name(update.folder, _folder_name(locked, request))
         stage = cache_use.enter_context(cache.scratch())
         built[locked.digest] = builder.build(locked, root, stage, afresh=options.rebuild, base=base)
         note_used(file for file in locked.files if file in files or was_fetched(file))
@@ -127,3 +145,17 @@ def _keep_cache_within(update: FolderUpdate, max_size: int) -> None:
     note = f"Pruning the cache to {size(max_size)}, the limit that {MAX_SIZE_VARIABLE} sets"
     with contextlib.suppress(OSError):  # the runtime is built, whatever is wrong with the cache
         keep_within(max_size, lambda: update.options.progress.detail(note))
+
+
+def _rewire(update: FolderUpdate, request: FolderRequest, slots: list[Slot]) -> dict[str, Built]:
+    """Wires the runtimes of an earlier recipe revision anew. Returns them by digest."""
+    builder = Builder(request, update.options.network, update.options.progress)
+    built = {}
+    for slot in slots:
+        if slot.existing is None or slot.is_up_to_date:
+            continue
+        update.is_repair |= slot.existing in update.current
+        root = claim_name(update.folder, _folder_name(slot.locked, request))
+        old_root = root_of(update.folder, slot.existing)
+        built[slot.locked.digest] = builder.rewire(slot.locked, slot.existing, old_root, root)
+    return built

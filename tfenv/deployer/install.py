@@ -1,16 +1,15 @@
-"""Brings a folder to what a lock says: keeps the runtimes that are intact, and builds or rewires the others."""
+"""Brings a folder to what a lock says: keeps the runtimes that are intact, and builds or rewires the others.
 
-import logging
+The builder is imported late: a deploy with nothing to do would spend a quarter of its time on that.
+"""
+
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from tfenv.builder.build import Builder, Built
-from tfenv.builder.closure import lacking_libraries
-from tfenv.builder.editables import moved_editables
-from tfenv.deployer.building import download_size, folder_name, new_runtimes
 from tfenv.deployer.preconditions import check_deployable
 from tfenv.deployer.register import check_registrable
+from tfenv.deployer.slots import Slot, slot_for
 from tfenv.deployer.stack import stack_digest
 from tfenv.deployer.update import DeployResult, FolderUpdate
 from tfenv.findings import Command, Finding, Fix, command_line, info, warning
@@ -21,23 +20,9 @@ from tfenv.runtime.devices import device_problem
 from tfenv.runtime.manifest import Runtime, Verified
 from tfenv.runtime.request import FolderRequest
 from tfenv.sources.model import LockedFile
-from tfenv.storage import identity
 from tfenv.storage.duplicates import unshare
-from tfenv.storage.folder import claim_name
-from tfenv.storage.integrity import changed_files, mark_intact
 from tfenv.storage.lockfile import Lock, LockedRuntime
 from tfenv.util.wording import listing
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Slot:
-    """A runtime that the lock wants, and the intact one in the folder that was built from the same files."""
-
-    locked: LockedRuntime
-    existing: Runtime | None
-    is_up_to_date: bool
 
 
 def check_preconditions(update: FolderUpdate, builds: Sequence[Build], request: FolderRequest | None) -> None:
@@ -52,10 +37,10 @@ def install(update: FolderUpdate, lock: Lock, asked: FolderRequest) -> DeployRes
     """Deploys the lock's runtimes. `asked` is the lock's request before it was stripped of its paths."""
     update.asked = update.options.skipping_in(asked)
     request = update.options.skipping_in(lock.folder_request())
-    slots = [_slot(update, locked, lock.slim) for locked in lock.runtimes]
+    slots = [slot_for(update, locked, lock.slim) for locked in lock.runtimes]
     missing = [slot.locked for slot in slots if slot.existing is None]
     files = {file.sha256: file for locked in missing for file in locked.files}.values()
-    download_bytes = download_size(update, missing, lock.slim)
+    download_bytes = _download_size(update, missing, lock.slim)
     if unpublished := [file for file in files if not file.published_hash]:
         update.findings.append(_no_published_hash(unpublished))
     if missing and update.current and not update.is_repair:
@@ -68,55 +53,33 @@ def install(update: FolderUpdate, lock: Lock, asked: FolderRequest) -> DeployRes
     if update.options.dry_run:
         changed = bool(changes) or not all(slot.is_up_to_date for slot in slots)
         return DeployResult(update.folder, (), lock, changed, download_bytes, tuple(update.findings), changes)
-    rewired = _rewire(update, request, slots)
-    with new_runtimes(update, request, missing, download_bytes) as built:
-        new = built | rewired
-        runtimes = tuple(_verified(update, slot, request, new) for slot in slots)
-    for slot, runtime in zip(slots, runtimes, strict=True):
-        if not slot.is_up_to_date:
-            mark_intact(update.folder, runtime)  # not sooner: a link from the cache sets a file's change time
-    return update.finish(runtimes, lock, download_bytes)
+    return update.finish(_runtimes(update, request, slots, download_bytes), lock, download_bytes)
 
 
-def _slot(update: FolderUpdate, locked: LockedRuntime, slim: bool) -> _Slot:
-    existing = _find_intact(update, locked, slim)
-    if existing is None or existing.recipe_revision >= identity.RECIPE_REVISION:
-        return _Slot(locked, existing, is_up_to_date=existing is not None)
-    if os.access(update.folder / "runtimes", os.W_OK):
-        return _Slot(locked, existing, is_up_to_date=False)
-    title = f"{existing.label} keeps the wiring of an earlier tfenv"
-    cause = "The folder is read-only. It works as it did, without later fixes."
-    update.findings.append(warning("wiring-outdated", title, cause, "Deploy again where the folder can be written."))
-    return _Slot(locked, existing, is_up_to_date=True)
+def _download_size(update: FolderUpdate, missing: list[LockedRuntime], slim: bool) -> int:
+    if not missing:
+        return 0
+    from tfenv.deployer.building import download_size
+
+    return download_size(update, missing, slim)
 
 
-def _find_intact(update: FolderUpdate, locked: LockedRuntime, slim: bool) -> Runtime | None:
-    """A runtime in the folder that was built from the same files and still has them."""
-    for runtime in (*update.current, *update.previous):
-        if runtime.slim != slim or not locked.is_source_of(runtime):
-            continue
-        faults = _reasons_to_rebuild(update, runtime) or moved_editables(root_of(update.folder, runtime), locked)
-        if not faults:
-            log.info("%s was built from the same files, and is kept", runtime.path)
-            return runtime
-        if runtime in update.current and not update.options.dry_run:
-            update.is_repair = True
-            title = f"{runtime.label} is being rebuilt"
-            update.findings.append(info("repairing", title, f"The reason: {faults[0]}.", evidence=faults[1:20]))
-    log.info("no intact runtime in %s has the digest %s", update.folder, locked.digest[:8])
-    return None
+def _runtimes(
+    update: FolderUpdate, request: FolderRequest, slots: list[Slot], download_bytes: int
+) -> tuple[Runtime, ...]:
+    """A verified runtime for each slot."""
+    if all(slot.is_up_to_date for slot in slots):
+        return tuple(_verified(update, request, slot, {}) for slot in slots)
+    from tfenv.deployer.building import new_runtimes
+
+    with new_runtimes(update, request, slots, download_bytes) as built:
+        return tuple(_verified(update, request, slot, built) for slot in slots)
 
 
-def _reasons_to_rebuild(update: FolderUpdate, runtime: Runtime) -> list[str]:
-    if update.options.rebuild:
-        return ["--rebuild was given"]
-    if runtime.recipe_revision < identity.RECIPE_REVISION:
-        lacking = lacking_libraries(root_of(update.folder, runtime), runtime)
-        if lacking and os.access(update.folder / "runtimes", os.W_OK):  # wiring cannot bring a file
-            return [f"it lacks {name}" for name in lacking]
-    if update.options.dry_run:
-        return []
-    return changed_files(update.folder, runtime)
+def _verified(update: FolderUpdate, request: FolderRequest, slot: Slot, built: dict[str, Runtime]) -> Runtime:
+    if slot.existing and slot.is_up_to_date:
+        return _keep(update, slot.existing, request)
+    return update.verify(built[slot.locked.digest])
 
 
 def _no_published_hash(files: list[LockedFile]) -> Finding:
@@ -136,28 +99,6 @@ def _replacing(update: FolderUpdate, lock: Lock) -> Finding:
         return info("replacing", title, fix=fix)
     flags = command_line(*old.arguments) or "no flags"
     return warning("replacing", title, f"That was deployed with {flags}; an app built for it may not run on this.", fix)
-
-
-def _rewire(update: FolderUpdate, request: FolderRequest, slots: list[_Slot]) -> dict[str, Built]:
-    """Wires the runtimes of an earlier recipe revision anew. Returns them by digest."""
-    builder = Builder(request, update.options.network, update.options.progress)
-    built = {}
-    for slot in slots:
-        if slot.existing is None or slot.is_up_to_date:
-            continue
-        update.is_repair |= slot.existing in update.current
-        root = claim_name(update.folder, folder_name(slot.locked, request))
-        old_root = root_of(update.folder, slot.existing)
-        built[slot.locked.digest] = builder.rewire(slot.locked, slot.existing, old_root, root)
-    return built
-
-
-def _verified(update: FolderUpdate, slot: _Slot, request: FolderRequest, new: dict[str, Built]) -> Runtime:
-    if slot.existing and slot.is_up_to_date:
-        return _keep(update, slot.existing, request)
-    built = new[slot.locked.digest]
-    update.findings += built.findings
-    return update.verify(built.runtime)
 
 
 def _keep(update: FolderUpdate, old: Runtime, request: FolderRequest) -> Runtime:

@@ -14,7 +14,8 @@ from tfenv.findings import error
 from tfenv.projects.discovery import PathName, chosen_project, deployment_dir
 from tfenv.storage.entry_points import python_path
 from tfenv.util import process
-from tfenv.util.files import read_optional, to_json, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import read_optional, to_json
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")  # Jupyter's rule; it ignores case
 # Jupyter's own answer, from the copy that comes with ipykernel.

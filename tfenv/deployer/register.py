@@ -8,7 +8,7 @@ from tfenv.errors import bad_input
 from tfenv.findings import Command, Finding, info
 from tfenv.runtime.activation import conda_environments
 from tfenv.runtime.manifest import Manifest
-from tfenv.util.files import write_atomic
+from tfenv.util.drafts import write_atomic
 from tfenv.util.versions import older
 
 

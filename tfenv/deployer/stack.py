@@ -10,7 +10,9 @@ from pathlib import Path
 from tfenv.projects.models.needs import read_model_at
 from tfenv.runtime.manifest import STATE
 from tfenv.runtime.request import FolderRequest
-from tfenv.util.files import digest_of, list_folder, read_optional, sha256_of, walk, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import list_folder, read_optional, walk
+from tfenv.util.hashing import digest_of, sha256_of
 from tfenv.util.package_lines import split_line
 from tfenv.verifier.stack import Stack
 

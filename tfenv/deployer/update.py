@@ -24,7 +24,6 @@ from tfenv.storage.entry_points import write_entry_points
 from tfenv.storage.folder import existing_manifest, hold_lock, lock_of, new_manifest, switch, write_loader
 from tfenv.storage.inventory import read_inventory, total_size
 from tfenv.storage.lockfile import Lock
-from tfenv.verifier.verify import verify
 
 _READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 
@@ -97,6 +96,8 @@ class FolderUpdate:
         """The runtime with its verification result, unless --no-verify was given."""
         if not self.options.verify:
             return runtime
+        from tfenv.verifier.verify import verify  # late, as a deploy with nothing to do verifies nothing
+
         stack = stack_of(self.folder, self.asked or stored_request(self.folder, runtime))
         self.options.progress.step(f"Verifying {runtime.label}")
         runtime, findings = verify(self.folder, runtime, self.machine, stack)

@@ -6,11 +6,14 @@ import re
 import sys
 
 from tfenv.host.cpu import cpu_flags
-from tfenv.host.macos import macos_system
 from tfenv.host.model import Host
 from tfenv.host.platforms import Platform
-from tfenv.host.windows import windows_system
 from tfenv.util.files import list_folder, read_optional
+
+if sys.platform == "win32":
+    from tfenv.host.windows import windows_system
+elif sys.platform == "darwin":
+    from tfenv.host.macos import macos_system
 
 _ARCHITECTURES = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "arm64": "arm64", "i386": "x86", "i686": "x86"}
 _AS_32_BIT = {"x64": "x86", "arm64": "arm"}

@@ -1,22 +1,16 @@
-"""From a build to its files."""
+"""From a build to its files. The solvers are imported late: a deploy that keeps its lock needs none."""
 
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from tfenv.findings import Finding
 from tfenv.host.model import Target
-from tfenv.locker.companion_notes import notes_on_kept, notes_on_solved
+from tfenv.locker.companion_notes import notes_on_kept
 from tfenv.locker.earlier import Earlier
-from tfenv.locker.holds import is_named, solve_held
-from tfenv.locker.solving import choose_files
 from tfenv.resolver.plan import Build
-from tfenv.sources.index_check import refused_extras
 from tfenv.sources.model import LockedFile
 from tfenv.sources.network import Network
-from tfenv.sources.wheel_failures import WheelForAnotherPython
-from tfenv.sources.wheels import Interpreter
 from tfenv.storage.lockfile import LockedRuntime
 from tfenv.util.progress import Reporter
 
@@ -43,24 +37,18 @@ class Locker:
         return self.solve(build, target, self.earlier.preferred(build))
 
     def solve(self, build: Build, target: Target, preferred: Sequence[LockedFile]) -> LockedRuntime:
-        def choose(held: Build) -> LockedRuntime:
-            run = partial(choose_files, held, target, self.network, self.progress, preferred)
-            try:
-                return run(compiling=self.compiling)
-            except WheelForAnotherPython as problem:
-                if not any(file.needs_build and is_named(file.name, problem.finding.cause) for file in preferred):
-                    raise
-            return run(compiling=True)  # as for the earlier lock
+        from tfenv.locker.held_solving import solve_with_notes
 
         self.progress.step(f"Choosing the packages for {build.label} on {target.platform}")
-        locked, holds = solve_held(build, target, self.network, preferred, choose)
-        self.notes[locked.digest] = [*notes_on_solved(locked, holds), *self._refusals(build, target)]
+        locked, notes = solve_with_notes(build, target, self.network, self.progress, preferred, self.compiling)
+        self.notes[locked.digest] = notes
         return locked
 
-    def _refusals(self, build: Build, target: Target) -> list[Finding]:
-        if not build.packages.wheels:
-            return []
-        return refused_extras(self.network, Interpreter(target.platform, build.wheel_python).arguments())
+    def probe(self, build: Build, target: Target) -> LockedRuntime:
+        """Solves a build as it stands: with no holds, no earlier versions and no compiling."""
+        from tfenv.locker.solving import choose_files
+
+        return choose_files(build, target, self.network, self.progress, compiling=False)
 
     def notes_on(self, runtimes: Iterable[LockedRuntime]) -> list[Finding]:
         """What there is to say of their companions and their indexes."""

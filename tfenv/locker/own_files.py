@@ -3,10 +3,10 @@
 import os
 
 from tfenv.profiles.model import Packages
-from tfenv.sources.hashes import hashed_lines
-from tfenv.sources.source_packages import is_source_of
+from tfenv.sources.own_lines import hashed_lines, is_source_of
 from tfenv.storage.lockfile import LockedRuntime
-from tfenv.util.files import file_name_of, sha256_of
+from tfenv.util.files import file_name_of
+from tfenv.util.hashing import sha256_of
 from tfenv.util.package_lines import Origin, PackageLine
 
 

@@ -13,12 +13,11 @@ from tfenv.errors import TfenvError
 from tfenv.host.model import Target
 from tfenv.locker.holds import is_conflict, wheel_versions
 from tfenv.locker.locking import Locker
-from tfenv.locker.solving import choose_files
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Source, join_packages
 from tfenv.resolver.pins import Pins, badness, misfits
 from tfenv.resolver.plan import Build
-from tfenv.sources.wheel_failures import ReleaseNotListed
+from tfenv.sources.model import ReleaseNotListed
 from tfenv.util.versions import minor
 
 log = logging.getLogger(__name__)
@@ -91,7 +90,7 @@ class Sieve:
         probe = _any_of(builds)
         log.info("trying %s on Python %s", probe.packages.wheels[0], probe.wheel_python)
         try:
-            locked = choose_files(probe, self.target, self.locker.network, self.locker.progress, compiling=False)
+            locked = self.locker.probe(probe, self.target)
         except TfenvError as problem:
             if not is_no_solution(problem, self.locker):
                 raise

@@ -17,7 +17,7 @@ from tfenv.profiles import catalog, companions
 from tfenv.resolver.pins import Pins
 from tfenv.resolver.plan import Build, Plan
 from tfenv.runtime.request import check_env
-from tfenv.sources.wheel_failures import WheelForAnotherPython
+from tfenv.sources.model import WheelForAnotherPython
 from tfenv.storage.lockfile import Lock, LockedRuntime
 from tfenv.util.versions import minor
 from tfenv.util.wording import listing

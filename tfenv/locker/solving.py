@@ -18,11 +18,10 @@ from tfenv.sources import cache
 from tfenv.sources.archives import lock_archive
 from tfenv.sources.build_python import runtime_python
 from tfenv.sources.conda import Solution, solve_conda
-from tfenv.sources.model import LockedFile
+from tfenv.sources.model import LockedFile, ReleaseNotListed
 from tfenv.sources.network import Network
 from tfenv.sources.nuget import lock_nuget
 from tfenv.sources.pylock import glibc_floor
-from tfenv.sources.wheel_failures import ReleaseNotListed
 from tfenv.sources.wheels import Interpreter, resolve_wheels
 from tfenv.storage.lockfile import LockedRuntime
 from tfenv.util.parallel import together

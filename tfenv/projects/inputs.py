@@ -2,16 +2,12 @@
 
 import os
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 
 from tfenv.errors import bad_input
-from tfenv.findings import Command, Fix, info
+from tfenv.findings import Command, Fix
 from tfenv.host.model import Target
 from tfenv.host.target_file import for_platform, read_target, with_flags
-from tfenv.projects.dotnet import read_needs
-from tfenv.projects.kinds import check_is_project, embedding_binding, is_python_project
 from tfenv.projects.models.needs import with_model
-from tfenv.projects.python.files import files_in
 from tfenv.projects.requirements import Requirements, read_requirements
 from tfenv.projects.settings import Settings
 from tfenv.runtime.machine import Machine
@@ -29,11 +25,12 @@ class Inputs:
 def read_inputs(settings: Settings, network: Network) -> Inputs:
     listed = read_requirements(list(settings.requirements))
     python_project = None
-    if settings.project and is_python_project(settings.project, settings.binding):
-        python_project = os.fspath(settings.project)
-        settings, listed = _with_python_project(settings.project, settings, listed)
-    elif settings.project and settings.binding is None:
-        settings, listed = _with_dotnet_project(settings.project, settings, listed)
+    if settings.project:
+        from tfenv.projects.named_project import (
+            with_project,  # its readers are slow to import, and most deploys name none
+        )
+
+        settings, listed, python_project = with_project(settings.project, settings, listed)
     request = FolderRequest(
         build=_read_build(settings, listed),
         env=settings.env,
@@ -43,26 +40,6 @@ def read_inputs(settings: Settings, network: Network) -> Inputs:
         notes=tuple(listed.notes),
     )
     return Inputs(with_model(request), _extend_network(network, settings, listed))
-
-
-def _with_python_project(path: Path, settings: Settings, listed: Requirements) -> tuple[Settings, Requirements]:
-    # rattler and Poetry's parser take long to import, and most deploys read no Python project.
-    from tfenv.projects.python.request import with_python_project
-
-    settings = replace(settings, binding=settings.binding or embedding_binding(path))
-    return with_python_project(path, settings, listed)
-
-
-def _with_dotnet_project(path: Path, settings: Settings, listed: Requirements) -> tuple[Settings, Requirements]:
-    check_is_project(path)
-    needs = read_needs(path)
-    settings = needs.applied_to(settings)
-    listed = replace(listed, notes=[*listed.notes, *needs.findings])
-    if files := files_in(path):
-        title = f"{path} was read as a .NET project, and its Python project was left out"
-        fix = f"For the Python one, name its file:  --project {files[0].path}"
-        listed = replace(listed, notes=[*listed.notes, info("project-read", title, fix=fix)])
-    return settings, listed
 
 
 def _read_build(settings: Settings, listed: Requirements) -> Request:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tfenv.errors import Exit, TfenvError
 from tfenv.findings import error
-from tfenv.util.files import read_optional, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import read_optional
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from tfenv.sources.download import download, forget_download
 from tfenv.sources.model import Detail, LockedFile
 from tfenv.sources.network import Network
 from tfenv.sources.unpack import Destination, unpack_file
-from tfenv.util.files import file_name_of, sha256_of
+from tfenv.util.files import file_name_of
+from tfenv.util.hashing import sha256_of
 
 
 def lock_archive(path: str, version: str, network: Network, detail: Detail) -> LockedFile:

@@ -10,7 +10,7 @@ from tfenv.sources.conda import install_conda, solve_conda
 from tfenv.sources.model import LockedFile
 from tfenv.sources.network import Network
 from tfenv.util.drafts import rename
-from tfenv.util.files import digest_of
+from tfenv.util.hashing import digest_of
 
 BuildPython = Callable[[], str]  # gives the program's path. It is called only when there is something to build
 

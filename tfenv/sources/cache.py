@@ -16,8 +16,10 @@ from filelock import FileLock, Timeout
 
 from tfenv.errors import transfer_failed
 from tfenv.sources.cache_folder import cache_dir as cache_dir
-from tfenv.util.files import digest_of, sha256_of, write_atomic
-from tfenv.util.long_paths import any_length, remove_tree
+from tfenv.util.drafts import write_atomic
+from tfenv.util.hashing import digest_of, sha256_of
+from tfenv.util.long_paths import any_length
+from tfenv.util.trees import remove_tree
 
 # Only these are ever measured or removed, because TFENV_TF_CACHE may name a folder that holds other things.
 PARTS = {

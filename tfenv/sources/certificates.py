@@ -14,7 +14,8 @@ import certifi
 import truststore
 
 from tfenv.sources import cache
-from tfenv.util.files import list_folder, read_optional, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import list_folder, read_optional
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,8 @@ from tfenv.sources.model import Detail
 from tfenv.sources.network import Network
 from tfenv.sources.remote import Credentials, Remote, not_there
 from tfenv.util.drafts import rename
-from tfenv.util.files import file_name_of, sha256_of
+from tfenv.util.files import file_name_of
+from tfenv.util.hashing import sha256_of
 from tfenv.util.redaction import redact
 
 log = logging.getLogger(__name__)

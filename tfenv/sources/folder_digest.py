@@ -8,7 +8,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from tfenv.runtime.manifest import STATE
-from tfenv.util.files import MB, digest_of, read_optional, sha256_of
+from tfenv.util.files import MB, read_optional
+from tfenv.util.hashing import digest_of, sha256_of
 from tfenv.util.package_lines import Origin, PackageLine
 from tfenv.util.toml import parse_toml
 

@@ -1,6 +1,5 @@
 """The --hash values of the user's lines."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from tfenv.sources import cache
@@ -26,7 +25,3 @@ def check_before_building(line: PackageLine, uv: UvPip) -> None:
         raise not_listed_hash(line, outcome.tail(12))
     if not outcome.ok:
         raise uv.attempt.source_failure(line, outcome)
-
-
-def hashed_lines(lines: Iterable[PackageLine], name: str) -> list[PackageLine]:
-    return [line for line in lines if line.hashes and not line.location and line.package == name]

@@ -1,9 +1,10 @@
-"""A file to fetch, named so that any mirror can serve it."""
+"""A file to fetch, named so that any mirror can serve it, and the failures that a search goes on from."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tfenv.errors import TfenvError
 from tfenv.profiles.model import Source
 from tfenv.util.files import INSIDE, PLAIN_NAME
 from tfenv.util.package_lines import Origin
@@ -42,3 +43,11 @@ def only_downloads(detail: Detail | None) -> Detail:
             detail(redact(line.strip()))
 
     return on_line
+
+
+class ReleaseNotListed(TfenvError):
+    """The indexes answered and have TensorFlow, but not the release that was asked for."""
+
+
+class WheelForAnotherPython(TfenvError):
+    """A package would have to be compiled, which another Python or release may spare."""

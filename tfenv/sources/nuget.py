@@ -15,7 +15,8 @@ from tfenv.sources.model import Detail, LockedFile
 from tfenv.sources.network import Network
 from tfenv.sources.nuget_feeds import FLAG, Package, fetch_package
 from tfenv.sources.unpack import BROKEN, Destination, unpack_file, unusable_archive
-from tfenv.util.files import MB, PLAIN_NAME, decode, sha256_of
+from tfenv.util.files import MB, PLAIN_NAME, decode
+from tfenv.util.hashing import sha256_of
 
 _PART_LIMIT = 50
 

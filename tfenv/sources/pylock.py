@@ -13,7 +13,8 @@ from tfenv.sources.download import download
 from tfenv.sources.mirrors import local_path
 from tfenv.sources.model import LockedFile
 from tfenv.sources.network import Network
-from tfenv.util.files import file_name_of, hash_file, sha256_of
+from tfenv.util.files import file_name_of
+from tfenv.util.hashing import hash_file, sha256_of
 from tfenv.util.package_lines import PackageLine
 from tfenv.util.records import load
 from tfenv.util.toml import parse_toml

@@ -16,9 +16,11 @@ from tfenv.sources import cache
 from tfenv.sources.folder_digest import folder_digest
 from tfenv.sources.hashes import check_before_building
 from tfenv.sources.model import LockedFile
+from tfenv.sources.own_lines import is_source_of
 from tfenv.sources.pylock import read_source
 from tfenv.sources.uv_pip import UvPip, install_into
-from tfenv.util.files import digest_of, read_optional, sha256_of
+from tfenv.util.files import read_optional
+from tfenv.util.hashing import digest_of
 from tfenv.util.package_lines import PROJECT_FILES, Origin, PackageLine
 from tfenv.util.redaction import redact
 from tfenv.util.toml import parse_toml
@@ -38,17 +40,6 @@ def lock_source(line: PackageLine, uv: UvPip, earlier: Sequence[LockedFile]) -> 
         title = f"{redact(line.location)} holds {file.name}, and not {line.name}"
         raise bad_input("bad-requirement", title, fix="Correct the name, or the place.")
     return file
-
-
-def is_source_of(line: PackageLine, file: LockedFile) -> bool:
-    """Whether the line names what was locked. A file or folder on this machine must also have the same content."""
-    if (line.origin, line.for_sharing().location) != (file.origin, file.location):
-        return False
-    if line.is_folder:
-        return folder_digest(line) == file.sha256
-    if line.origin is Origin.ARCHIVE and line.is_local:
-        return os.path.isfile(line.path) and sha256_of(line.path) == file.sha256
-    return True
 
 
 def line_for(file: LockedFile, lines: Sequence[PackageLine]) -> PackageLine:

@@ -16,6 +16,7 @@ from tfenv.sources.failures import download_failed
 from tfenv.sources.faults import Fault, fault_in
 from tfenv.sources.index_check import NO_SOLUTION, Listing, ask, each_alone, refusal_in
 from tfenv.sources.mirrors import Index, local_path
+from tfenv.sources.model import ReleaseNotListed
 from tfenv.sources.network import Network
 from tfenv.sources.uv_command import indexes_for
 from tfenv.util.files import file_name_of
@@ -47,14 +48,6 @@ _UNMATCHED = (
         r"(?:require|depends? on) \1(?![\w.-])"
     ),
 )
-
-
-class ReleaseNotListed(TfenvError):
-    """The indexes answered and have TensorFlow, but not the release that was asked for."""
-
-
-class WheelForAnotherPython(TfenvError):
-    """A package would have to be compiled, which another Python or release may spare."""
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from tfenv.profiles import catalog
 from tfenv.profiles.model import Packages
 from tfenv.sources import cache
 from tfenv.sources.failures import not_listed_hash
-from tfenv.sources.hashes import check_before_building, hashed_lines
+from tfenv.sources.hashes import check_before_building
 from tfenv.sources.missing_wheels import has_wheel_for_another_python, lacking_wheels
-from tfenv.sources.model import LockedFile
+from tfenv.sources.model import LockedFile, WheelForAnotherPython
+from tfenv.sources.own_lines import hashed_lines
 from tfenv.sources.pylock import NoListedHash, read_pylock, write_preferences
 from tfenv.sources.uv_command import indexes_for
 from tfenv.sources.uv_pip import UvPip
-from tfenv.sources.wheel_failures import WheelForAnotherPython
 from tfenv.util.process import Outcome
 
 

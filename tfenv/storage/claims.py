@@ -9,7 +9,9 @@ from pathlib import Path
 from tfenv.runtime.manifest import MANIFEST, STATE
 from tfenv.storage.folder import OWNED, file_lock
 from tfenv.storage.gitignore import GITIGNORE, write_gitignore
-from tfenv.util.files import digest_of, list_folder, parse_json, read_optional, to_json, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import list_folder, parse_json, read_optional, to_json
+from tfenv.util.hashing import digest_of
 from tfenv.util.progress import Reporter
 from tfenv.util.records import dump, load
 

@@ -12,7 +12,8 @@ from tfenv.runtime.manifest import IN_USE, STATE, Manifest
 from tfenv.storage.folder import OWNED
 from tfenv.storage.inventory import INVENTORY, Inventory, added_files, read_inventory
 from tfenv.util.files import walk
-from tfenv.util.long_paths import any_depth, any_length, remove_tree
+from tfenv.util.long_paths import any_depth, any_length
+from tfenv.util.trees import remove_tree
 
 if sys.platform != "win32":
     import fcntl

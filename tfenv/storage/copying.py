@@ -14,9 +14,11 @@ from typing import IO
 from tfenv.errors import naming_in_errors
 from tfenv.storage.inventory import FileEntry, FileState, Inventory, KnownHashes, LinkEntry
 from tfenv.storage.sharing import is_large, new_file_mode, share_file
-from tfenv.util.files import MB, link_or_copy, sha256_of
-from tfenv.util.long_paths import any_depth, any_length, remove_tree
+from tfenv.util.files import MB
+from tfenv.util.hashing import sha256_of
+from tfenv.util.long_paths import any_depth, any_length
 from tfenv.util.parallel import checkpoint, each_file, together
+from tfenv.util.trees import link_or_copy, remove_tree
 
 _STRIDE = 16 * MB
 _BINARY = getattr(os, "O_BINARY", 0)

@@ -10,7 +10,8 @@ from tfenv.storage.copying import copy_file, is_executable
 from tfenv.storage.inventory import FileEntry, Inventory, files_of, hash_files, read_inventory
 from tfenv.storage.sharing import is_hard_linked, is_large, share_file
 from tfenv.util.drafts import rename
-from tfenv.util.files import is_inside, sha256_of
+from tfenv.util.files import is_inside
+from tfenv.util.hashing import sha256_of
 
 
 def link_identical(inventories: Mapping[Path, Inventory]) -> None:

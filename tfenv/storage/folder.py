@@ -18,7 +18,8 @@ from tfenv.runtime.manifest import DEFAULT_DIR, LOCK, MANIFEST, RUNTIME_LOCK, ST
 from tfenv.storage.entry_points import entry_points
 from tfenv.storage.gitignore import GITIGNORE, write_gitignore
 from tfenv.storage.lockfile import Lock
-from tfenv.util.files import to_json, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import to_json
 from tfenv.util.progress import Reporter
 from tfenv.util.records import dump
 from tfenv.util.wording import listing

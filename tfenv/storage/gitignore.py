@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfenv.runtime.manifest import LOCK, MANIFEST, STATE
-from tfenv.util.files import read_optional, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import read_optional
 
 GITIGNORE = ".gitignore"
 _AS_FIRST_RELEASED = f"*\n!{LOCK}\n"

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from tfenv.host.requirements import GpuNeeds
 from tfenv.resolver.plan import Build
-from tfenv.util.files import digest_of
+from tfenv.util.hashing import digest_of
 from tfenv.util.records import dump
 
 # Raise it when builder/wiring.py, the bytecode or the start hook gives other files or another recipe. The next deploy

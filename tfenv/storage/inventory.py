@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfenv.runtime.manifest import IN_USE, STATE
-from tfenv.util.files import MB, is_inside, parse_json, read_limited, sha256_of, walk, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import MB, is_inside, parse_json, read_limited, walk
+from tfenv.util.hashing import sha256_of
 from tfenv.util.long_paths import any_length
 from tfenv.util.parallel import each_file
 
@@ -129,8 +131,9 @@ def compare(root: Path, intact_at: int | None = None) -> list[str]:
         return [f"{INVENTORY} is missing or damaged"]
     faults = []
     suspects: dict[str, FileEntry] = {}
+    base = f"{root}/"
     for name, entry in inventory.items():
-        path = any_length(f"{root}/{name}")
+        path = any_length(base + name)
         try:
             status = os.lstat(path)
         except (OSError, ValueError):
@@ -144,7 +147,7 @@ def compare(root: Path, intact_at: int | None = None) -> list[str]:
             faults.append(f"{name} has {status.st_size} bytes, not {entry.size}")
         elif intact_at is None or _changed_at(status) > intact_at:
             suspects[name] = entry
-    found = each_file({name: entry.size for name, entry in suspects.items()}, lambda name: _digest(f"{root}/{name}"))
+    found = each_file({name: entry.size for name, entry in suspects.items()}, lambda name: _digest(base + name))
     return faults + [f"{name} has changed" for name, entry in suspects.items() if found[name] != entry.sha256]
 
 

@@ -21,7 +21,8 @@ from tfenv.runtime.request import FolderRequest
 from tfenv.runtime.stored_request import recover_build
 from tfenv.sources.model import LockedFile
 from tfenv.storage.identity import runtime_digest
-from tfenv.util.files import VARIABLE_NAME, JsonFile, read_optional, to_json, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import VARIABLE_NAME, JsonFile, read_optional, to_json
 from tfenv.util.merges import merge_conflict
 from tfenv.util.package_lines import split_line
 from tfenv.util.records import OMIT_DEFAULT, dump

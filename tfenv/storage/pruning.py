@@ -13,7 +13,7 @@ from tfenv.sources import cache
 from tfenv.sources.cache_entries import Entry, entries
 from tfenv.storage.store import Store
 from tfenv.util.drafts import rename
-from tfenv.util.long_paths import remove_tree
+from tfenv.util.trees import remove_tree
 
 
 @dataclass(frozen=True)

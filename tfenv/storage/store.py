@@ -19,9 +19,10 @@ from tfenv.storage.inventory import FileEntry, Inventory, dump_inventory, files_
 from tfenv.storage.sharing import is_large
 from tfenv.util.drafts import rename
 from tfenv.util.files import walk
-from tfenv.util.long_paths import any_depth, any_length, remove_tree
+from tfenv.util.long_paths import any_depth, any_length
 from tfenv.util.parallel import checkpoint
 from tfenv.util.records import dump, load
+from tfenv.util.trees import remove_tree
 
 log = logging.getLogger(__name__)
 

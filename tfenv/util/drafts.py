@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import IO
 
 from tfenv.errors import naming_in_errors
-from tfenv.util.long_paths import any_length, remove_tree
+from tfenv.util.long_paths import any_length
+from tfenv.util.trees import remove_tree
 
 if sys.platform != "win32":
     import fcntl
@@ -120,4 +121,15 @@ def _remove_unless_held(path: Path) -> bool:
         path.unlink()
     except OSError:
         return False
+    return True
+
+
+def write_atomic(path: Path, text: str, scratch: Path | None = None) -> bool:
+    """Writes so that readers see the old text or the new. Returns False for an unchanged file, which is left alone."""
+    data = text.encode("utf-8", "surrogateescape")
+    if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path, scratch) as file:
+        file.write(data)
     return True

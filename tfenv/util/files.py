@@ -1,10 +1,8 @@
-"""Reads files as people save them, within limits, and writes files in one step."""
+"""Reads files as people save them, within limits."""
 
-import hashlib
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +13,6 @@ from urllib.parse import unquote
 
 from tfenv.errors import TfenvError, bad_input
 from tfenv.findings import Fix
-from tfenv.util.drafts import replacing
 from tfenv.util.long_paths import any_length
 from tfenv.util.records import ShapeError, checked, load
 
@@ -132,36 +129,8 @@ class JsonFile:
             raise self.damaged(f"{problem}.") from problem
 
 
-def write_atomic(path: Path, text: str, scratch: Path | None = None) -> bool:
-    """Writes so that readers see the old text or the new. Returns False for an unchanged file, which is left alone."""
-    data = text.encode("utf-8", "surrogateescape")
-    if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
-        return False
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path, scratch) as file:
-        file.write(data)
-    return True
-
-
 def to_json(data: object) -> str:
     return json.dumps(data, indent=2) + "\n"
-
-
-def digest_of(data: object) -> str:
-    """The SHA-256 of plain JSON data."""
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-
-
-def sha256_of(path: str | Path) -> str:
-    return hash_file(path, "sha256")
-
-
-def hash_file(path: str | Path, algorithm: str) -> str:
-    digest = hashlib.new(algorithm)
-    with open(any_length(path), "rb", buffering=0) as file:
-        while block := file.read(MB // 4):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def walk(root: Path | str, prefix: str = "") -> Iterator[tuple[str, "os.DirEntry[str]"]]:
@@ -180,15 +149,6 @@ def list_folder(path: str | Path) -> list[str]:
         return sorted(os.listdir(path))
     except (OSError, ValueError):
         return []
-
-
-def link_or_copy(source: Path, path: Path) -> None:
-    try:
-        os.link(any_length(source), any_length(path))
-    except (FileExistsError, FileNotFoundError):
-        raise
-    except OSError:  # a file system without hard links
-        shutil.copy(any_length(source), any_length(path))
 
 
 def file_name_of(location: str) -> str:

@@ -5,7 +5,6 @@ The numbers and the prefix are from Microsoft's page "Maximum Path Length Limita
 
 import ntpath
 import os
-import shutil
 
 MAX_FILE = 259
 MAX_FOLDER = 247
@@ -34,15 +33,3 @@ def any_depth(folder: str | os.PathLike[str]) -> str:
     if os.name == "nt":
         return extended(os.path.abspath(folder))
     return os.fspath(folder)
-
-
-def remove_tree(folder: str | os.PathLike[str], ignore_errors: bool = False) -> None:
-    """As shutil.rmtree, at any depth. An error has the whole path of the file that stayed."""
-    shutil.rmtree(any_depth(folder), ignore_errors, onerror=_raise_with_path)
-
-
-def _raise_with_path(function: object, path: str, failure: tuple[object, BaseException, object]) -> None:
-    problem = failure[1]
-    if isinstance(problem, OSError):
-        problem.filename = path
-    raise problem

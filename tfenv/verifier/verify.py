@@ -28,7 +28,8 @@ from tfenv.verifier.failure import failed
 from tfenv.verifier.judge import judge, with_added_files
 from tfenv.verifier.own_python import own_python_problem
 from tfenv.verifier.shown import Shown
-from tfenv.verifier.stack import Stack, verify_stack
+from tfenv.verifier.stack import Stack
+from tfenv.verifier.stack_check import verify_stack
 from tfenv.verifier.xla_tools import check_xla_tools
 
 # If selection fails with one of these codes, so does verification. The other codes only mean that no GPU is here.

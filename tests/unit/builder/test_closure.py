@@ -36,7 +36,8 @@ def build(tmp_path, monkeypatch):
 
         monkeypatch.setattr(Fetcher, "wheels", unpack)
         builder = Builder(FolderRequest(), api.Network(), api.Progress())
-        return builder.build(LockedRuntime(build=planned, files=()), tmp_path / "root")
+        (tmp_path / "stage").mkdir()
+        return builder.build(LockedRuntime(build=planned, files=()), tmp_path / "root", tmp_path / "stage")
 
     return build
 

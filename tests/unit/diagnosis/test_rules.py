@@ -31,7 +31,18 @@ from tfenv.verifier.engine import KNOWN_ANSWERS, Result, Stage
 
 DIAGNOSIS = REPOSITORY / "tfenv" / "diagnosis"
 PURE = [*sorted(DIAGNOSIS.glob("rules/*.py")), *sorted(DIAGNOSIS.glob("*advice.py"))]
-READING_MODULES = {"os", "glob", "shutil", "filecmp", "subprocess", "tfenv.util.files", "tfenv.util.binaries"}
+READING_MODULES = {
+    "os",
+    "glob",
+    "shutil",
+    "filecmp",
+    "subprocess",
+    "tfenv.util.files",
+    "tfenv.util.hashing",
+    "tfenv.util.drafts",
+    "tfenv.util.trees",
+    "tfenv.util.binaries",
+}
 READING_CALLS = {"open", "exists", "is_file", "is_dir", "glob", "resolve", "cwd", "stat", "read_text", "read_bytes"}
 
 

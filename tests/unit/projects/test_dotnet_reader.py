@@ -17,10 +17,11 @@ from tfenv.diagnosis.inspectors.dotnet_app import App, read_app
 from tfenv.diagnosis.inspectors.dotnet_natives import AppOnMachine
 from tfenv.diagnosis.rules.dotnet_project import deployed_release
 from tfenv.dotnet.bindings import find_binding
+from tfenv.dotnet.escaping import escape
 from tfenv.host.platforms import LINUX_X64
 from tfenv.profiles.model import Kind, Profile
 from tfenv.projects.dotnet import read_needs
-from tfenv.projects.msbuild import escape, read_project
+from tfenv.projects.msbuild import read_project
 from tfenv.projects.msbuild.conditions import holds
 from tfenv.projects.msbuild.expressions import Scope
 from tfenv.projects.msbuild.model import Unknown

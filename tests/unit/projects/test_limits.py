@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from tests.support.cli import run
-from tfenv.projects.msbuild import escape, read_project
+from tfenv.dotnet.escaping import escape
+from tfenv.projects.msbuild import read_project
 
 SIZE = 15_000_000
 START = '<Project><PackageReference Include="TensorFlow.NET" Version="0.150.0"/>'

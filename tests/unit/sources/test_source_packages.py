@@ -16,8 +16,8 @@ from tfenv.profiles.model import Packages
 from tfenv.resolver.packages import parse_packages
 from tfenv.sources.build_failures import build_failure
 from tfenv.sources.folder_digest import folder_digest
+from tfenv.sources.model import WheelForAnotherPython
 from tfenv.sources.network import Network
-from tfenv.sources.wheel_failures import WheelForAnotherPython
 from tfenv.sources.wheels import Interpreter, install_wheels, resolve_wheels
 from tfenv.util.package_lines import split_line
 from tfenv.util.process import Outcome

@@ -22,7 +22,8 @@ from tfenv.sources.model import LockedFile
 from tfenv.storage.inventory import take_inventory
 from tfenv.storage.pruning import keep_within, prune
 from tfenv.storage.store import Contents, Store
-from tfenv.util.files import MB, digest_of
+from tfenv.util.files import MB
+from tfenv.util.hashing import digest_of
 
 DAY = 86400
 

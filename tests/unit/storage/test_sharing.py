@@ -119,3 +119,19 @@ def test_one_library_under_several_names_is_stored_once(tmp_path):
     link_identical({root: build(tmp_path / "stage", root)[1]})
     assert (root / "lib.so.1").samefile(root / "lib.so")
     assert not (root / "same.h").samefile(root / "small.h")
+
+
+@pytest.mark.parametrize("size", [0, 4, 5, 6, 2 * MB])
+def test_a_copy_and_its_hash_are_of_the_whole_file_whatever_size_was_expected(tmp_path, size):
+    (tmp_path / "source").write_bytes(b"a\r\nb\x1a")
+    digest = copy_file(str(tmp_path / "source"), str(tmp_path / "copy"), size, executable=False)
+    assert (tmp_path / "copy").read_bytes() == b"a\r\nb\x1a"
+    assert digest == hashlib.sha256(b"a\r\nb\x1a").hexdigest()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's /dev/full")
+def test_a_full_disk_is_named_also_for_a_small_file(tmp_path):
+    (tmp_path / "source").write_bytes(b"small")
+    with pytest.raises(OSError, match="No space") as failure:
+        copy_file(str(tmp_path / "source"), "/dev/full", 5, executable=False)
+    assert failure.value.filename == "/dev/full"

@@ -9,7 +9,7 @@ import tempfile
 import pytest
 
 from tfenv.util import drafts
-from tfenv.util.files import write_atomic
+from tfenv.util.drafts import write_atomic
 
 WRITER = "with drafts.replacing(place / 'out') as file: file.write(b'half'); print(flush=True); input()"
 AS_ON_NFS = "drafts._open_nameless = lambda folder: None\n"

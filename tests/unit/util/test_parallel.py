@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tfenv.util import process
-from tfenv.util.parallel import checkpoint, each_file, together
+from tfenv.util.parallel import checkpoint, each_file, meanwhile, together
 
 
 def fail():
@@ -27,11 +27,16 @@ def child():
     pytest.fail("the task went on after its child was killed")
 
 
+def child_with_a_time_limit():
+    process.run([sys.executable, "-c", "import time; time.sleep(600)"], timeout=600)
+    pytest.fail("the task went on after its child was killed")
+
+
 def test_results_keep_their_order():
     assert together(lambda: 1, lambda: time.sleep(0.1), lambda: 3) == [1, None, 3]
 
 
-@pytest.mark.parametrize("first", [spin, child])
+@pytest.mark.parametrize("first", [spin, child, child_with_a_time_limit])
 def test_one_failure_ends_loops_and_children_at_any_depth(first):
     before = threading.active_count()
     with pytest.raises(ValueError, match="the cause"):
@@ -71,3 +76,24 @@ def test_each_file_is_worked_on_once():
     sizes, seen = {str(number): number << 16 for number in range(200)}, []
     assert each_file(sizes, lambda name: seen.append(name) or int(name)) == {name: int(name) for name in sizes}
     assert sorted(seen) == sorted(sizes)
+
+
+def test_a_task_runs_beside_the_block_and_is_waited_for():
+    began = threading.Event()
+    with meanwhile(lambda: began.wait(60) and (time.sleep(0.1) or "done")) as task:
+        began.set()
+    assert task.result(timeout=0) == "done"
+
+
+@pytest.mark.parametrize("task", [spin, child_with_a_time_limit, lambda: 1 / 0])
+def test_a_failure_of_the_block_stops_the_task_and_is_the_cause(task):
+    with pytest.raises(ValueError, match="the cause"), meanwhile(task):
+        fail()
+
+
+def test_a_failure_of_the_task_is_raised_after_the_block():
+    steps = []
+    with pytest.raises(ValueError, match="the cause"), meanwhile(fail):
+        time.sleep(0.3)
+        steps.append("ended")
+    assert steps == ["ended"]

@@ -11,7 +11,8 @@ from tfenv.diagnosis.dependencies import closure
 from tfenv.diagnosis.inspectors.install import Install
 from tfenv.diagnosis.inspectors.install_files import missing_files
 from tfenv.diagnosis.inspectors.packages import Package
-from tfenv.util.files import read_optional, sha256_of
+from tfenv.util.files import read_optional
+from tfenv.util.hashing import sha256_of
 
 _FILE = re.compile(r'^ *File "(.+)", line \d+', re.MULTILINE)
 _MISSING = re.compile(r"No module named '(\w+)")

@@ -27,7 +27,8 @@ from tfenv.profiles import companions
 from tfenv.sources import cache
 from tfenv.sources.uv_foreign import install_pins, make_environment
 from tfenv.util import process
-from tfenv.util.files import link_or_copy, list_folder, walk
+from tfenv.util.files import list_folder, walk
+from tfenv.util.trees import link_or_copy
 from tfenv.verifier.import_judge import first_failure
 
 

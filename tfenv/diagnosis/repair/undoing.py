@@ -11,7 +11,8 @@ from tfenv.diagnosis.package_advice import exact_steps
 from tfenv.diagnosis.repair.model import Repair
 from tfenv.findings import Command, Links
 from tfenv.locker.changes import Change
-from tfenv.util.files import to_json, write_atomic
+from tfenv.util.drafts import write_atomic
+from tfenv.util.files import to_json
 from tfenv.util.records import dump
 
 RECORDS = "tfenv-undo"  # a folder in the environment

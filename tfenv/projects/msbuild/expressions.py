@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from tfenv.dotnet.escaping import escape
 from tfenv.projects.msbuild.functions import STRING_METHODS, Function, static_functions
 from tfenv.projects.msbuild.model import Unknown
 
 QUOTES = "'\"`"
 _LONGEST = 4096  # properties that double each other would otherwise fill the memory
 _DEEPEST = 20
-_ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%$@;'*?()"})
 _PROPERTY = re.compile(r"[A-Za-z_][\w-]*")
 _STATIC = re.compile(r"\[([\w.]+)\]::(\w+)\s*")
 _METHOD = re.compile(r"\s*\.(\w+)\s*")
@@ -23,11 +23,6 @@ _OF_THE_SDK = re.compile(
     r"|defaultlanguage.*|target(framework|platform)moniker|target(dir|name|path|ext|filename)|outdir|outputpath"
     r"|(base)?intermediateoutputpath|baseoutputpath|project(dir|name|path)|nugetpackageroot|defineconstants|pkg.*_.*"
 )
-
-
-def escape(text: str) -> str:
-    """The text as MSBuild must be given it to take it literally."""
-    return text.translate(_ESCAPES)
 
 
 def closing(text: str, opening: int) -> int:

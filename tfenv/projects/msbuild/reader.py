@@ -7,8 +7,9 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
+from tfenv.dotnet.escaping import escape
 from tfenv.projects.msbuild.conditions import holds, negated
-from tfenv.projects.msbuild.expressions import Scope, escape
+from tfenv.projects.msbuild.expressions import Scope
 from tfenv.projects.msbuild.frameworks import Framework
 from tfenv.projects.msbuild.functions import file_above
 from tfenv.projects.msbuild.items import Guard, Items, matching_files

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tfenv.projects.msbuild.expressions import escape
+from tfenv.dotnet.escaping import escape
 from tfenv.projects.msbuild.model import ITEM_KINDS, METADATA, Evaluation, Item
 from tfenv.util.files import list_folder
 from tfenv.util.process import run
