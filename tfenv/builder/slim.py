@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from tfenv.profiles import catalog
+from tfenv.profiles.model import Kind
 from tfenv.resolver.plan import Build
 from tfenv.storage import layout
 from tfenv.storage.duplicates import make_private
@@ -29,6 +30,7 @@ _IN_SITE = {
     "static libraries": ("nvidia/*/lib/*.a", "nvidia/*/lib/x64"),
     "test suites": ("numpy/**/tests", "h5py/tests"),
 }
+_NVIDIA_LIBRARIES = ("libcu", "libnv", "libnccl", "libnpp", "libaccinj")  # as conda puts them into lib/
 _CUDA_PACKAGE = re.compile(r"nvidia[-_]|[\w.-]*cuda", re.IGNORECASE)
 
 
@@ -42,7 +44,7 @@ def slim(root: Path, build: Build) -> list[str]:
             paths = [path for pattern in patterns for path in base.glob(pattern)]
             dropped[what] += sum(map(_remove, paths))
     dropped["CUDA libraries that TensorFlow never opens"] = sum(map(_remove, _never_opened(root, build)))
-    libraries = {*layout.tensorflow_binaries(root, build), *_large_libraries(root)}
+    libraries = {*layout.tensorflow_binaries(root, build), *_large_libraries(root), *_pythons_own(root, build)}
     dropped["symbol tables"] = sum(_strip(root, path) for path in libraries if not _is_nvidias(path.relative_to(root)))
     return [f"{what}: {size(count)}" for what, count in dropped.items() if count]
 
@@ -77,9 +79,17 @@ def _large_libraries(root: Path) -> Iterator[Path]:
             yield Path(entry.path)
 
 
+def _pythons_own(root: Path, build: Build) -> list[Path]:
+    """conda-forge ships the interpreter, its modules and their libraries with debugging tables."""
+    if build.kind is not Kind.PYTHON:
+        return []
+    paths = [root / layout.python_executable(build), *root.glob("lib/*.so*"), *root.glob("lib/python*/lib-dynload/*")]
+    return [path for path in paths if path.is_file() and not path.is_symlink()]
+
+
 def _is_nvidias(path: Path) -> bool:
     """NVIDIA's licence allows its libraries to be passed on only unchanged."""
-    return "nvidia" in path.parts or path.name.startswith("libcu")
+    return "nvidia" in path.parts or path.name.startswith(_NVIDIA_LIBRARIES)
 
 
 def _remove(path: Path) -> int:

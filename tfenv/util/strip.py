@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 from tfenv.util.files import MB
 
 _SECTION = struct.Struct("<IIQQQQIIQQ")
+_WORTH_CUTTING = MB // 16
 _LOADED = 2  # SHF_ALLOC
 _STRING_TABLE = 3  # SHT_STRTAB
 _SECTIONS_AT = 40  # where the file's header says where the section headers are
@@ -62,7 +63,7 @@ def _read_layout(file: IO[bytes]) -> _Layout | None:
     end = max(offset + length for offset, length in spans)
     file.seek(sections_at)
     sections = [_Section(*_SECTION.unpack(file.read(_SECTION.size))) for _ in range(section_count)]
-    if not sections or file.seek(0, os.SEEK_END) - end < MB:
+    if not sections or file.seek(0, os.SEEK_END) - end < _WORTH_CUTTING:
         return None
     return _Layout(end, sections, names_index)
 
