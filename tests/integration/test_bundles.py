@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import tfenv as api
 from tests.support.cli import V1, linked_copy, manifest_of, need, rewrite, root_of, run, tfenv
 from tests.support.system import need_namespaces
 
@@ -100,3 +101,15 @@ def test_a_version_1_bundle_opens(tmp_path):
     (runtime,) = tfenv("deploy", "--from", V1 / "bundle.tar.zst", "--json", cwd=tmp_path).json["runtimes"]
     assert (runtime["tensorflow"], runtime["verified"]) == ("2.10.1", "no")
     assert (root_of(tmp_path / "tf-runtime") / "lib/libtensorflow.dll").read_text() == "a stand-in\n"
+
+
+def test_a_repaired_bundle_is_not_unpacked_again_unless_a_rebuild_is_asked_for(tmp_path):
+    bundle = V1 / "bundle.tar.zst"
+    api.unpack(bundle, tmp_path)
+    (root_of(tmp_path) / "lib/libtensorflow.dll").unlink()
+    assert api.unpack(bundle, tmp_path).changed
+    again = api.unpack(bundle, tmp_path, api.DeployOptions(slim=True))
+    assert not again.changed
+    assert "setting-ignored" in [finding.code for finding in again.findings]
+    assert api.unpack(bundle, tmp_path, api.DeployOptions(env={"A": "1"})).runtimes[0].path == again.runtimes[0].path
+    assert api.unpack(bundle, tmp_path, api.DeployOptions(rebuild=True)).runtimes[0].path != again.runtimes[0].path

@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
+from tfenv.cli.output import print_findings
 from tfenv.util.redaction import without_secrets
+from tfenv.util.variables import malformed_numbers
 
 _log = logging.getLogger("tfenv")
 dir_option = click.option(
@@ -64,6 +66,10 @@ class Verb(click.Command):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self.params.append(_verbose_option())
+
+    def invoke(self, ctx: click.Context) -> Any:
+        print_findings(malformed_numbers())
+        return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}

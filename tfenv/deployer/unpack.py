@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from tfenv.deployer.options import DeployOptions
@@ -10,12 +11,13 @@ from tfenv.deployer.preconditions import check_deployable, check_space
 from tfenv.deployer.register import check_registrable
 from tfenv.deployer.update import DeployResult, FolderUpdate
 from tfenv.errors import bad_input, disk_errors
+from tfenv.findings import warning
 from tfenv.projects.discovery import deployment_dir
 from tfenv.runtime.manifest import Runtime, Verified
 from tfenv.runtime.request import FolderRequest, check_env
 from tfenv.runtime.stored_request import stored_request
 from tfenv.storage.bundle import Bundle, open_bundle
-from tfenv.storage.folder import claim_name, lock_of
+from tfenv.storage.folder import claim_name, lock_of, was_claimed_as
 from tfenv.storage.integrity import changed_files, mark_intact
 
 
@@ -36,6 +38,9 @@ def unpack(
             check_deployable(update.folder, runtime.requires.platform, update.machine.system, will_run=options.verify)
         if options.register_conda:
             check_registrable(update.folder, (runtime.python for runtime in opened.manifest.runtimes))
+        if options.slim and not all(runtime.slim for runtime in opened.manifest.runtimes):
+            cause = "A bundle is deployed as it was packed."
+            update.findings.append(warning("setting-ignored", "slim is ignored", cause, "Pack a slim deployment."))
         with update.locked():
             runtimes = _install(update, opened)
             return update.finish(runtimes, lock_of(update.folder, runtimes), download_bytes=0)
@@ -54,7 +59,7 @@ def _install(update: FolderUpdate, bundle: Bundle) -> tuple[Runtime, ...]:
         if packed.path in intact and intact[packed.path].env == env:
             runtimes.append(intact[packed.path])
             continue
-        root = roots.get(packed.path, update.folder / packed.path)
+        root = roots.get(packed.path) or update.folder / intact[packed.path].path
         bundle.check_unpacked(packed, root)
         words = "It was not verified here (--no-verify)."
         runtime = replace(packed, path=f"runtimes/{root.name}", verified=Verified.NO, verification=words)
@@ -65,17 +70,17 @@ def _install(update: FolderUpdate, bundle: Bundle) -> tuple[Runtime, ...]:
 
 
 def _already_there(update: FolderUpdate, bundle: Bundle) -> dict[str, Runtime]:
-    """The bundle's runtimes that the folder already has, intact and with wiring that is no older.
+    """By their paths in the bundle, the runtimes that the folder already has, intact and with wiring that is no older.
 
     Paths are enough to compare, because a runtime's name holds the digest of its packages.
     """
-    revisions = {runtime.path: runtime.recipe_revision for runtime in bundle.manifest.runtimes}
     intact = {}
-    for runtime in update.current:
-        if runtime.path not in revisions:
+    for packed, runtime in product(bundle.manifest.runtimes, update.current):
+        if not was_claimed_as(runtime.path, packed.path):
             continue
-        if runtime.recipe_revision < revisions[runtime.path] or changed_files(update.folder, runtime):
+        is_outdated = update.options.rebuild or runtime.recipe_revision < packed.recipe_revision
+        if is_outdated or changed_files(update.folder, runtime):
             update.is_repair = True
         else:
-            intact[runtime.path] = runtime
+            intact[packed.path] = runtime
     return intact

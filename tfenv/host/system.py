@@ -9,6 +9,7 @@ from tfenv.host.cpu import cpu_flags
 from tfenv.host.model import Host
 from tfenv.host.platforms import Platform
 from tfenv.util.files import list_folder, read_optional
+from tfenv.util.variables import parse_number
 
 if sys.platform == "win32":
     from tfenv.host.windows import windows_system
@@ -28,9 +29,10 @@ WSL_LIBRARIES = "/usr/lib/wsl/lib"
 
 def probe_timeout() -> float:
     """The seconds for which a probe may wait for a driver or a tool."""
-    with contextlib.suppress(ValueError):
-        return min(max(0.1, float(os.environ.get("TFENV_TF_PROBE_TIMEOUT", ""))), 3600)
-    return 15
+    seconds = parse_number(os.environ.get("TFENV_TF_PROBE_TIMEOUT"), at_most=3600)
+    if seconds is None:
+        return 15
+    return max(0.1, seconds)
 
 
 def probe_system() -> Host:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tfenv.sources.certificates import tls_variables
 from tfenv.sources.settings import CondaSettings, PipSettings, read_conda_settings, read_pip_settings
+from tfenv.util.variables import parse_number
 
 # For each of uv and rattler, which run side by side. Their own 50 at once make name servers and proxies drop requests.
 CONNECTIONS = 6
@@ -43,10 +44,10 @@ def read_connection() -> Connection:
 
 
 def _whole_number(text: str | None, default: int) -> int:
-    digits = (text or "").partition(".")[0]
-    if digits.isascii() and digits.isdigit():
-        return min(int(digits), _LARGEST_NUMBER)
-    return default
+    number = parse_number(text, at_most=_LARGEST_NUMBER)
+    if number is None:
+        return default
+    return int(number)
 
 
 def _certificates(pip: PipSettings, conda: CondaSettings) -> tuple[str, ...]:

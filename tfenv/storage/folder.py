@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -95,6 +96,11 @@ def claim_name(folder: Path, wanted: str) -> Path:
     name = next(name for name in names if not os.path.lexists(folder / "runtimes" / name))
     (folder / OWNED / name).write_text("")
     return Path(os.path.abspath(folder / "runtimes" / name))
+
+
+def was_claimed_as(name: str, wanted: str) -> bool:
+    """Whether `claim_name` can have given `name` for `wanted`, as it does when a damaged runtime is replaced."""
+    return re.fullmatch(rf"{re.escape(wanted)}(-\d+)?", name) is not None
 
 
 def read_runtime_lock(root: Path) -> Lock:

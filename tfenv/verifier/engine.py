@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from tfenv.runtime.manifest import Recipe
 from tfenv.util import process
 from tfenv.util.drafts import temporary_folder
 from tfenv.util.records import Choice, dump, load
+from tfenv.util.variables import parse_number
 
 log = logging.getLogger(__name__)
 
@@ -190,7 +192,7 @@ def _environment(job: Job, home: str) -> dict[str, str]:
 
 
 def time_limit(default: int) -> int:
-    text = os.environ.get("TFENV_TF_VERIFY_TIMEOUT", "")
-    if text.isascii() and text.isdigit() and len(text) < 7:
-        return int(text)
-    return default
+    seconds = parse_number(os.environ.get("TFENV_TF_VERIFY_TIMEOUT"), at_most=1_000_000)
+    if seconds is None:
+        return default
+    return math.ceil(seconds)
