@@ -94,7 +94,7 @@ def test_a_week(home):
     assert deployed_in(second) == monday | {"tqdm": "4.64.0"}
     assert run(second / "tf-runtime/bin/tqdm", "--version").stdout.strip() == "4.64.0"
 
-    tfenv("rollback", cwd=second)
+    assert "Change: tqdm 4.64.0 -> 4.60.0" in tfenv("rollback", cwd=second).stdout
     assert deployed_in(second) == monday
     assert python(second, "import tqdm; print(tqdm.__version__)") == "4.60.0"
     assert "not-saved" in tfenv("deploy", "--with", "tqdm==4.60.0", "--json", cwd=second).codes

@@ -1,10 +1,14 @@
 import click
 
+from tfenv.cli.changes import print_changes
 from tfenv.cli.output import json_option, print_findings, print_json, say
 from tfenv.cli.verb import Verb
 from tfenv.deployer.rollback import rollback
+from tfenv.deployer.update import deployed_lock_in
+from tfenv.locker.changes import Change, changes_between
 from tfenv.projects.discovery import deployment_dir
 from tfenv.projects.drift import drift
+from tfenv.storage.folder import lock_of
 from tfenv.util.wording import listing
 
 
@@ -18,10 +22,16 @@ def command(directory: str | None, as_json: bool) -> None:
     Example:
       tfenv rollback tf-runtime
     """
-    runtimes = rollback(directory)
-    findings = drift(deployment_dir(directory), runtimes)
+    folder = deployment_dir(directory)
+    before = deployed_lock_in(folder)
+    runtimes = rollback(folder)
+    findings = drift(folder, runtimes)
+    changes: tuple[Change, ...] = ()
+    if before:
+        changes = changes_between(before.runtimes, lock_of(folder, runtimes).runtimes)
     if as_json:
-        print_json({"runtimes": [runtime.summary() for runtime in runtimes]}, findings)
+        print_json({"runtimes": [runtime.summary() for runtime in runtimes], "changes": changes}, findings)
     else:
         say(f"Rolled back to {listing(runtime.label for runtime in runtimes)}")
+        print_changes(changes, err=False)
         print_findings(findings)

@@ -79,7 +79,8 @@ class Misfits:
             return [self._requiring(line, f"To have {module}")]
         if _REMOVED_ALIAS.search(failure.causes):
             return [self._requiring("numpy<1.24", "Take the NumPy that it was written for")]
-        if _FOR_NUMPY_1.search(failure.causes) and not self.installed["numpy"].version.startswith("1."):
+        numpy = self.installed.get("numpy")
+        if _FOR_NUMPY_1.search(failure.causes) and not (numpy and numpy.version.startswith("1.")):
             return [self._requiring("numpy<2", "Take the NumPy that it was built for")]
         if _OLD_PROTOS.search(failure.causes):
             return [self._requiring("protobuf<3.21", "Take the protobuf that it was built for")]

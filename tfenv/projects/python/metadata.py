@@ -82,22 +82,23 @@ def _apply_uv(reading: Reading, uv: Node) -> None:
     reading.leave_out("an override of uv's, which tfenv cannot apply", _requirements(uv["override-dependencies"]))
     add_indexes(reading, uv["index"])
     sources = {canonicalize_name(name): source for name, source in uv["sources"].entries().items()}
+    members = uv["workspace"]["members"].texts()
     lines = []
     for line in reading.packages:
         source = sources.get(canonicalize_name(line.name))
         if source and isinstance(source.value, list):
-            lines += [_from_source(line, choice) for choice in source.items()]
+            lines += [_from_source(line, choice, members) for choice in source.items()]
         elif source:
-            lines.append(_from_source(line, source, uv["workspace"]["members"].texts()))
+            lines.append(_from_source(line, source, members))
         else:
             lines.append(line)
     reading.packages = lines
 
 
-def _from_source(line: Line, source: Node, members: list[str] | None = None) -> Line:
+def _from_source(line: Line, source: Node, members: list[str]) -> Line:
     root = source.path.parent
     if source["workspace"]:
-        return folder_line(root, _member(line.name, source, members or []), editable=True)
+        return folder_line(root, _member(line.name, source, members), editable=True)
     if source["path"]:
         return folder_line(root, source["path"].text(), editable=bool(source["editable"]))
     url = source["url"].text()

@@ -228,3 +228,18 @@ def test_poetrys_constraints_keep_their_meaning(operator, bound, version):
     written = operator + bound
     allows = parse_constraint(written).allows(Version.parse(version))
     assert SpecifierSet(specifier_of(Node(None, written))).contains(version) == allows
+
+
+@pytest.mark.parametrize("source", ["{ workspace = true }", "[{ workspace = true }]"])
+def test_a_workspace_member_is_found_from_one_source_or_a_list(source, tmp_path):
+    top = f"""
+[project]
+name = "app"
+dependencies = ["tensorflow==2.12.1", "helpers"]
+[tool.uv.workspace]
+members = ["packages/*"]
+[tool.uv.sources]
+helpers = {source}
+"""
+    files = {"pyproject.toml": top, "packages/helpers/pyproject.toml": '[project]\nname = "helpers"\nversion = "1"\n'}
+    assert any("packages/helpers" in line for line in read(tmp_path, files).packages)
