@@ -208,13 +208,17 @@ def sizes() -> dict[str, int]:
 
 def file_statuses(path: str | Path) -> Iterator[os.stat_result]:
     """Of a file, or of all the files below a folder."""
-    with suppress(FileNotFoundError):  # a deploy may be at work
-        status = os.lstat(any_length(path))
-        if not stat.S_ISDIR(status.st_mode):
-            yield status
-            return
-        for name in os.listdir(any_length(path)):
-            yield from file_statuses(f"{path}/{name}")
+    pending = [os.fspath(path)]
+    while pending:
+        current = pending.pop()
+        try:
+            status = os.lstat(any_length(current))
+            if stat.S_ISDIR(status.st_mode):
+                pending += [f"{current}/{name}" for name in os.listdir(any_length(current))]
+            else:
+                yield status
+        except FileNotFoundError:  # a deploy may be at work
+            continue
 
 
 def clean() -> int:
