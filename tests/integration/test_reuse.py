@@ -38,6 +38,13 @@ def test_a_damaged_store_is_rebuilt(small, tmp_path):
     assert compare(root_of(tmp_path / "second")) == []
 
 
+def test_the_ceiling_holds_also_when_verification_fails(small, tmp_path):
+    env = {"TFENV_TF_CACHE": tmp_path / "cache", "TFENV_TF_CACHE_MAX_SIZE": "100kB", "TFENV_TF_VERIFY_TIMEOUT": 0}
+    failed = tfenv("deploy", tmp_path / "tf", "--lock", small / "tfenv.lock", "--json", env=env, status=1)
+    assert failed.codes == ["hung"]
+    assert tfenv("cache", "info", "--json", env=env).json["size_bytes"] <= 100_000
+
+
 def test_large_files_are_shared_until_copies_are_asked_for(small, tmp_path):
     tfenv("deploy", tmp_path, *SMALL, "--no-verify")
     library = root_of(tmp_path) / "lib/libtensorflow_framework.so.1"

@@ -173,3 +173,8 @@ def test_an_editable_project_is_found_through_its_path(site):
     (site.folder.parent / "src/vision").mkdir(parents=True)
     (site.folder.parent / "src/vision/__init__.py").touch()
     assert installed_in(site.folder)["my-project"].modules() == ["vision"]
+
+
+def test_a_package_for_numpy_1_is_told_so_even_where_numpy_has_no_metadata(site):
+    site.add("compiled", "raise ValueError('numpy.dtype size changed')")
+    assert "numpy<2" in site.failure().fix
