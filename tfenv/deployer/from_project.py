@@ -8,7 +8,8 @@ from tfenv.deployer.from_lock import install_runtimes, runtimes_for, with_locati
 from tfenv.deployer.from_request import deploy_plan
 from tfenv.deployer.lock_errors import lacks_platform, lock_missing, lock_outdated
 from tfenv.deployer.options import DeployOptions
-from tfenv.deployer.project_lock import ProjectLock, not_saved, refusals_in, targets_on
+from tfenv.deployer.project_advice import Addition, misfits_in, refusals_in
+from tfenv.deployer.project_lock import ProjectLock, not_saved, targets_on
 from tfenv.deployer.resolve import target_here
 from tfenv.deployer.update import DeployResult, FolderUpdate
 from tfenv.errors import disk_errors
@@ -36,6 +37,7 @@ def deploy_project(
     options: DeployOptions,
     how: Sequence[str] = (),
     edit: Rewrite | None = None,
+    addition: Addition | None = None,
 ) -> DeployResult:
     """Updates the lock where the request has changed. That and `edit` are saved only with the switch."""
     inputs = read_project_inputs(project, flags, options.network)
@@ -64,7 +66,8 @@ def deploy_project(
         runtimes = runtimes_for(update, with_locations(lock, inputs.own), planner, target)
     if (inputs.asked.env, inputs.asked.slim) != (inputs.own.env, inputs.own.slim):
         update.findings.append(not_saved(project, inputs, "A plain deploy returns to what the project says."))
-    return install_runtimes(update, inputs.asked, runtimes)
+    with misfits_in(project, inputs.asked, folder, addition or Addition()):
+        return install_runtimes(update, inputs.asked, runtimes)
 
 
 def _target(update: FolderUpdate, inputs: ProjectInputs, flags: Settings, targets: Sequence[Target]) -> Target:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfenv.deployer.options import DeployOptions, folder_request
-from tfenv.deployer.project_lock import ProjectLock, not_saved, refusals_in, targets_on
+from tfenv.deployer.project_advice import refusals_in
+from tfenv.deployer.project_lock import ProjectLock, not_saved, targets_on
 from tfenv.deployer.resolve import resolve_request, target_here
 from tfenv.deployer.update import deployed_lock_in
 from tfenv.errors import disk_errors

@@ -8,6 +8,7 @@ from pathlib import Path
 from tfenv.deployer.from_project import deploy_project
 from tfenv.deployer.from_request import deploy_request
 from tfenv.deployer.options import DeployOptions
+from tfenv.deployer.project_advice import Addition
 from tfenv.deployer.stack import find_model
 from tfenv.deployer.update import DeployResult
 from tfenv.errors import bad_input
@@ -35,7 +36,9 @@ def add(
     """Adds packages, or requirements files, to the project, or else to what the deployment was asked for."""
     lines = _as_list(packages)
     files = [Path(path) for path in _as_list(requirements)]
-    return _edit(lambda settings: with_packages(settings, lines, files), directory, options, project)
+    return _edit(
+        lambda settings: with_packages(settings, lines, files), directory, options, project, Addition(lines, files)
+    )
 
 
 def remove(
@@ -60,6 +63,7 @@ def _edit(
     directory: PathName | None,
     options: DeployOptions | None,
     start: PathName | None,
+    addition: Addition | None = None,
 ) -> DeployResult:
     options = options or DeployOptions()
     project = chosen_project(start)
@@ -69,7 +73,8 @@ def _edit(
     before = read_settings(project)
     changed = edited(project, before, change(before))
     flags = Settings(env=dict(options.env), slim=options.slim)
-    return deploy_project(folder, changed, flags, options, edit=Rewrite(project.path, project.text, changed.text))
+    edit = Rewrite(project.path, project.text, changed.text)
+    return deploy_project(folder, changed, flags, options, edit=edit, addition=addition)
 
 
 def _edit_deployment(folder: Path, change: Callable[[Settings], Settings], options: DeployOptions) -> DeployResult:

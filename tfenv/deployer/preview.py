@@ -1,7 +1,8 @@
 """What `tfenv resolve` shows: the builds for the flags, on top of the project if there is one."""
 
 from tfenv.deployer.options import DeployOptions
-from tfenv.deployer.project_lock import ProjectLock, refusals_in
+from tfenv.deployer.project_advice import refusals_in
+from tfenv.deployer.project_lock import ProjectLock
 from tfenv.deployer.resolve import resolve_request
 from tfenv.locker.earlier import Earlier
 from tfenv.locker.freshness import request_changes

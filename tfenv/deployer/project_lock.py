@@ -1,14 +1,13 @@
 """A project's request and its lock, and what brings the lock up to date."""
 
-import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfenv.deployer.options import DeployOptions
-from tfenv.errors import Exit, TfenvError
-from tfenv.findings import Action, Command, Finding, Manual, command_line, info
+from tfenv.errors import TfenvError
+from tfenv.findings import Finding, command_line, info
 from tfenv.host.model import Target
 from tfenv.locker.differences import version_differences
 from tfenv.locker.freshness import why_outdated
@@ -20,11 +19,8 @@ from tfenv.projects.inputs import read_targets
 from tfenv.projects.project_inputs import ProjectInputs
 from tfenv.projects.saving import Rewrite
 from tfenv.projects.settings import Settings
-from tfenv.runtime.request import FolderRequest
 from tfenv.storage.lockfile import Lock
 from tfenv.util.files import read_optional
-
-_CHOICES = ("--tensorflow", "--python", "--source", "--binding")
 
 
 @dataclass(frozen=True)
@@ -95,39 +91,3 @@ def not_saved(project: Project, inputs: ProjectInputs, consequence: str) -> Find
     title = f"{command_line(*inputs.flags)} is for this run only, and was not saved"
     fix = f"To keep a change, make it in {project.path}. `tfenv add` does that for a package."
     return info("not-saved", title, consequence, fix)
-
-
-@contextlib.contextmanager
-def refusals_in(project: Project, request: FolderRequest) -> Iterator[None]:
-    """Fits a refusal to a project, where a suggested command can change a key but cannot drop one."""
-    try:
-        yield
-    except TfenvError as refusal:
-        if refusal.status is not Exit.NO_FIT:
-            raise
-        actions = [_as_edit(action, request, refusal) for action in refusal.finding.actions]
-        actions = [action for action in actions if not _drops_a_choice(action, request)]
-        advice = ""
-        if any(isinstance(action, Command) for action in actions):
-            advice = f"Flags change one run. To change the project, edit {project.path}."
-        finding = refusal.finding.with_fix([*actions, advice], aligned=True)
-        raise TfenvError(finding, refusal.status, refusal.details) from refusal
-
-
-def _as_edit(action: Action, request: FolderRequest, refusal: TfenvError) -> Action:
-    """Turns a suggested command that changes one of the project's packages into advice in words.
-
-    Packages among the flags add to the project's, so a command cannot change or drop one of those.
-    """
-    if not isinstance(action, Command) or "clash" not in refusal.details:
-        return action
-    kept = set(request.arguments()) - {request.build.tensorflow, request.build.python}
-    if kept <= set(action.argv):
-        return action
-    return Manual(f"{action.label}, it fits.")
-
-
-def _drops_a_choice(action: Action, request: FolderRequest) -> bool:
-    if not isinstance(action, Command) or action.argv[0] != "tfenv":
-        return False
-    return any(flag in request.build.arguments() and flag not in action.argv for flag in _CHOICES)
