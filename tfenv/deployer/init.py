@@ -87,10 +87,44 @@ def _check_is_new(root: Path) -> None:
 def _from_deployment(folder: Path, root: Path) -> tuple[Settings, Path] | None:
     if not os.path.lexists(folder / MANIFEST):
         return None
-    settings = settings_of(stored_request(folder, read_accessible(folder).runtimes[0]))
+    request = stored_request(folder, read_accessible(folder).runtimes[0])
+    settings = settings_of(request)
     if settings.binding and settings.binding == _binding_in(root):  # so that it follows the project's version
-        settings = replace(settings, binding=None, project=root)
-    return settings, folder
+        return replace(settings, binding=None, project=root), folder
+    return _naming_its_files(settings, request.build, root), folder
+
+
+def _naming_its_files(settings: Settings, deployed: Request, root: Path) -> Settings:
+    """A deployment remembers lines, not their files. If the files here give those lines, they are named instead."""
+    for files in (Settings(requirements=(root / "requirements.txt",)), Settings(project=root)):
+        with contextlib.suppress(TfenvError):
+            read = _stored_build(files)
+            candidate = files.overlaid_with(_apart_from(settings, read))
+            if read.packages and _in_order(_stored_build(candidate)) == _in_order(deployed):
+                return candidate
+    return settings
+
+
+def _stored_build(settings: Settings) -> Request:
+    return read_inputs(settings, Network()).request.for_storage().build
+
+
+def _apart_from(settings: Settings, read: Request) -> Settings:
+    """The settings without what the files say anyway."""
+    rest = replace(
+        settings,
+        packages=tuple(line for line in settings.packages if line not in read.packages),
+        constraints=tuple(line for line in settings.constraints if line not in read.constraints),
+    )
+    if rest.tensorflow == read.tensorflow:
+        rest = replace(rest, tensorflow=None)
+    if rest.python == read.python:
+        rest = replace(rest, python=None)
+    return rest
+
+
+def _in_order(build: Request) -> Request:
+    return replace(build, packages=sorted(build.packages), constraints=sorted(build.constraints))
 
 
 def _from_files(root: Path) -> tuple[Settings, Path] | None:

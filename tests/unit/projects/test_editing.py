@@ -1,7 +1,9 @@
 """init, and the edits of add and remove, as far as they go with no network."""
 
+import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,10 +14,14 @@ from tests.support.mirror import make_wheel
 from tfenv.deployer.kernel import jupyter_folder
 from tfenv.projects.discovery import find_project, parse_project
 from tfenv.projects.editing import edited
+from tfenv.projects.inputs import read_inputs
 from tfenv.projects.package_edits import with_packages, without_packages
 from tfenv.projects.project_file import read_settings
 from tfenv.projects.saving import Rewrite, rewriting
 from tfenv.projects.settings import Settings
+from tfenv.runtime.manifest import read_manifest
+from tfenv.sources.network import Network
+from tfenv.util.records import dump
 
 COMMENTED = """\
 # why we pin
@@ -157,6 +163,30 @@ def test_init_from_what_is_there(tmp_path):
     shutil.copy(V1 / "tfenv.json", tmp_path / "tf-runtime")
     shutil.copy(V1 / "tfenv.lock", records / "lock.json")
     assert initialised() == Settings(binding="tensorflowsharp")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "key"),
+    [
+        ("requirements.txt", "tensorflow==2.10.1\nsix\n", "requirements"),
+        ("environment.yml", "dependencies: [python=3.9, tensorflow=2.10, six]", "project"),
+    ],
+)
+def test_init_keeps_following_the_files_that_a_deployment_was_made_from(tmp_path, name, text, key):
+    (tmp_path / name).write_text(text)
+    files = Settings(**{key: {"project": tmp_path, "requirements": (tmp_path / name,)}[key]})
+    flags = Settings(profiles=("cpu",), packages=("tqdm",))
+    manifest = read_manifest(V1)
+    runtime = manifest.runtimes[0].with_request(read_inputs(files.overlaid_with(flags), Network()).request)
+    (tmp_path / "tf-runtime").mkdir()
+    (tmp_path / "tf-runtime/tfenv.json").write_text(json.dumps(dump(replace(manifest, runtimes=(runtime,)))))
+    result = api.init(project=tmp_path)
+    assert read_settings(find_project(tmp_path)) == files.overlaid_with(flags)
+    assert "project-read" not in [finding.code for finding in result.findings if "not read" in finding.title]
+    result.path.unlink()
+    (tmp_path / name).write_text(text.replace("six", "wrapt"))
+    api.init(project=tmp_path)
+    assert {"six", "tqdm"} <= set(read_settings(find_project(tmp_path)).packages)
 
 
 @pytest.mark.parametrize("has_project", [True, False])
