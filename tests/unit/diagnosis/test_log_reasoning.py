@@ -301,6 +301,15 @@ def test_the_program_is_not_blamed_while_a_package_is_imported():
     found(explain(traceback("ValueError: Shapes a and b are incompatible", IMPORT)), "failure-unexplained", "install")
 
 
+@pytest.mark.parametrize(
+    "lacking", ["'Sequential' object has no attribute '_layers'", "'Model' object has no attribute '_x'"]
+)
+def test_the_program_is_not_blamed_for_what_another_keras_may_have_had(lacking):
+    log = 'import tensorflow\nTraceback (most recent call last):\n  File "train.py", line 3, in <module>\n    f()\n'
+    assert problems(explain(f"{log}AttributeError: 'list' object has no attribute 'shape'")) == ["program-error"]
+    assert "program-error" not in problems(explain(f"{log}AttributeError: {lacking}"))
+
+
 def test_a_missing_gpu_does_not_explain_a_later_exception():
     log = "Could not load dynamic library 'libcudnn.so.8'\n" + traceback("KeyError: 'x'")
     assert problems(explain(log)) == ["cuda-library-missing", "program-error"]
