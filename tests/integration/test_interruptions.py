@@ -81,7 +81,7 @@ def test_ctrl_c(folder):
         os.killpg(child.pid, signal.SIGINT)
         output = child.stdout.read()
     assert child.returncode == 130
-    assert "[interrupted]" in output
+    assert output.index("Stopping") < output.index("[interrupted]")
     assert "Traceback" not in output
     assert api.check(folder, full=True).ok
     assert_tidy(folder)

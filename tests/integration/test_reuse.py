@@ -63,6 +63,7 @@ def test_adding_a_package_needs_only_that_package_and_gives_what_a_whole_build_d
     added = tfenv("add", "tqdm", "--no-verify", "--json", cwd=tmp_path, env=env)
     assert "beside the files that are deployed" in added.stderr
     assert added.json["download_bytes"] < 1e6
+    assert "cache-pruned" in added.codes
     assert tfenv("cache", "info", "--json", env=env).json["size_bytes"] <= 100_000
     assert "4." in tfenv("run", "--", "tqdm", "--version", cwd=tmp_path).stdout
     tfenv("deploy", tmp_path / "whole", "--lock", folder / "tfenv.lock", "--no-verify")

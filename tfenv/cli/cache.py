@@ -60,9 +60,7 @@ def prune(max_size: str | None, older_than: str | None, as_json: bool) -> None:
     if as_json:
         print_json({"path": str(cache.cache_dir()), "freed_bytes": pruned.freed_bytes, "size_bytes": pruned.size_bytes})
     else:
-        say(f"Removed {size(pruned.freed_bytes)} from {cache.cache_dir()}, which now holds {size(pruned.size_bytes)}")
-        if pruned.freed_bytes:
-            say("Files that a deployment shares stay on the disk for as long as it does.")
+        _say_removed(pruned.freed_bytes, pruned.size_bytes)
 
 
 @command.command("clean")
@@ -78,4 +76,12 @@ def clean(as_json: bool) -> None:
     if as_json:
         print_json({"path": str(cache.cache_dir()), "freed_bytes": freed})
     else:
-        say(f"Freed {size(freed)} in {cache.cache_dir()}")
+        _say_removed(freed, 0)
+
+
+def _say_removed(removed: int, left: int) -> None:
+    if not removed:
+        say(f"Nothing to remove from {cache.cache_dir()}, which holds {size(left)}")
+        return
+    say(f"Removed {size(removed)} from {cache.cache_dir()}, which now holds {size(left)}")
+    say("Files that a deployment shares stay on the disk for as long as it does.")

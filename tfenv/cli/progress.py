@@ -62,13 +62,21 @@ class Printer(Progress):
 
 
 def download_size(lock: Lock, download_bytes: int) -> str:
-    sizes = {file.sha256: file.size or 0 for locked in lock.runtimes for file in locked.files}
-    total = sum(sizes.values())
+    sizes = {file.sha256: file.size for locked in lock.runtimes for file in locked.files}
+    known = [each for each in sizes.values() if each is not None]
+    words = _part_of(download_bytes, known)
+    if unknown := len(sizes) - len(known):
+        words += f"; not counted: {counted(unknown, 'file')} of unknown size"
+    return words
+
+
+def _part_of(download_bytes: int, sizes: list[int]) -> str:
+    total = sum(sizes)
     whole = f"{size(total)} in {counted(len(sizes), 'file')}"
     if total and not download_bytes:
-        return f"0 MB (the cache has all {whole})"
+        return f"0 MB ({whole}, already here)"
     if size(download_bytes) != size(total):
-        return f"{size(download_bytes)} of {whole}; the rest is cached"
+        return f"{size(download_bytes)} of {whole}; the rest is already here"
     return whole
 
 

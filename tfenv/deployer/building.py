@@ -9,6 +9,7 @@ from tfenv.deployer.preconditions import check_space
 from tfenv.deployer.slots import Slot
 from tfenv.deployer.update import FolderUpdate
 from tfenv.errors import TfenvError
+from tfenv.findings import Finding, info
 from tfenv.runtime.activation import root_of
 from tfenv.runtime.manifest import Runtime
 from tfenv.runtime.request import FolderRequest
@@ -68,11 +69,10 @@ def _built(
         cache_use.enter_context(cache.in_use())
         built = _build_all(update, request, wanted, download_bytes, cache_use)
 
-        def update_cache() -> None:
+        def update_cache() -> list[Finding]:
             built[wanted[-1].digest].keep_in_cache()
             cache_use.close()
-            if max_size is not None:
-                _keep_cache_within(update, max_size)
+            return _keep_cache_within(max_size)
 
         with meanwhile(update_cache) as upkeep:
             try:
@@ -80,6 +80,7 @@ def _built(
             except TfenvError:
                 upkeep.result()  # the build will serve a second try, and the ceiling holds
                 raise
+        update.findings += upkeep.result()
 
 
 def _build_all(
@@ -141,10 +142,17 @@ def _unpacked_size(files: Sequence[LockedFile]) -> int:
     return int(total)
 
 
-def _keep_cache_within(update: FolderUpdate, max_size: int) -> None:
-    note = f"Pruning the cache to {size(max_size)}, the limit that {MAX_SIZE_VARIABLE} sets"
+def _keep_cache_within(max_size: int | None) -> list[Finding]:
+    if max_size is None:
+        return []
+    pruned = None
     with contextlib.suppress(OSError):  # the runtime is built, whatever is wrong with the cache
-        keep_within(max_size, lambda: update.options.progress.detail(note))
+        pruned = keep_within(max_size)
+    if pruned is None:
+        return []
+    title = f"the cache was pruned to {size(pruned.size_bytes)}, since its ceiling is {size(max_size)}"
+    cause = f"{size(pruned.freed_bytes)} went, least recently used first. No deployment needs it."
+    return [info("cache-pruned", title, cause, f"To keep more, raise {MAX_SIZE_VARIABLE}.")]
 
 
 def _rewire(update: FolderUpdate, request: FolderRequest, slots: list[Slot]) -> dict[str, Built]:

@@ -81,7 +81,7 @@ def runtimes_for(update: FolderUpdate, lock: Lock, planner: Planner, target: Tar
         update.findings.append(replace(lacks_machine(selected, target, relock), severity=Severity.WARNING))
     elif plan := planner.best_or_none(target):
         update.findings += planner.like(plan, [selected[0].build]).findings
-    reasons = ("The lock names its files.",)
+    reasons = ("The lock says exactly which files to install.",)
     return tuple(replace(locked, build=replace(locked.build, reasons=reasons)) for locked in selected)
 
 

@@ -19,6 +19,7 @@ from tfenv.runtime.activation import root_of
 from tfenv.runtime.devices import device_problem
 from tfenv.runtime.manifest import Runtime, Verified
 from tfenv.runtime.request import FolderRequest
+from tfenv.sources.cache_limits import ceiling
 from tfenv.sources.model import LockedFile
 from tfenv.storage.duplicates import unshare
 from tfenv.storage.lockfile import Lock, LockedRuntime
@@ -26,6 +27,7 @@ from tfenv.util.wording import listing
 
 
 def check_preconditions(update: FolderUpdate, builds: Sequence[Build], request: FolderRequest | None) -> None:
+    ceiling()  # only to refuse a bad one before any work is done
     for build in builds:
         will_run = update.options.verify or build.kind is Kind.PYTHON  # Python compiles its own bytecode
         check_deployable(update.folder, build.requires.platform, update.machine.system, request, will_run=will_run)
@@ -89,7 +91,10 @@ def _no_published_hash(files: list[LockedFile]) -> Finding:
 
 
 def _replacing(update: FolderUpdate, lock: Lock) -> Finding:
-    title = f"this replaces {listing(runtime.label for runtime in update.current)}"
+    labels = [runtime.label for runtime in update.current]
+    title = f"this replaces {listing(labels)}"
+    if labels == [locked.build.label for locked in lock.runtimes]:
+        title = "this replaces the runtime with one of the same TensorFlow"
     fix: Fix = ""
     if update.options.keep_previous:
         fix = Command.of("tfenv", "rollback", update.folder, label="To go back afterwards")
@@ -103,7 +108,7 @@ def _replacing(update: FolderUpdate, lock: Lock) -> Finding:
 
 def _keep(update: FolderUpdate, old: Runtime, request: FolderRequest) -> Runtime:
     if update.options.wants_copies and unshare(root_of(update.folder, old)):
-        update.options.progress.step(f"{old.label} now has copies of its own")
+        update.options.progress.step(f"Replaced the shared files of {old.label} with copies")
     runtime = old.with_request(request)
     has_another_stack = _has_another_stack(update, old, request)
     if has_another_stack and old.stack_digest:  # with --no-verify, what it says would stay, and be wrong

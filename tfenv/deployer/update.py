@@ -87,7 +87,9 @@ class FolderUpdate:
             remove_unused(self.folder, self._before)
             try:
                 yield
-            except BaseException:
+            except BaseException as problem:
+                if isinstance(problem, KeyboardInterrupt):  # removing a runtime takes seconds
+                    self.options.progress.step("Stopping, and removing what is left over")
                 with contextlib.suppress(OSError, TfenvError):
                     remove_unused(self.folder, existing_manifest(self.folder))
                 raise

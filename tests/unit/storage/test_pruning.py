@@ -162,6 +162,18 @@ def test_a_limit_that_is_unclear_removes_nothing(own_cache, flags):
     assert folder.exists()
 
 
+def test_a_ceiling_that_is_unclear_stops_a_deploy_before_its_plan(tmp_path):
+    env = {"TFENV_TF_CACHE_MAX_SIZE": "lots"}
+    assert tfenv("deploy", tmp_path, "--cpu", "--offline", "--json", env=env, status=2).codes == ["bad-limit"]
+
+
+@pytest.mark.parametrize("verb", [["clean"], ["prune", "--max-size", "0"]])
+def test_what_was_removed_is_said_with_what_may_stay_on_the_disk(own_cache, verb):
+    wheel("any", 1)
+    assert "stay on the disk" in tfenv("cache", *verb).stdout
+    assert tfenv("cache", *verb).stdout.startswith("Nothing to remove")
+
+
 @given(fragments("9" * 15, "1", ".", " ", "GB", "w", "-", "e9") | st.text())
 def test_any_text_is_a_limit_or_is_refused(text):
     with answers_or_refuses():
