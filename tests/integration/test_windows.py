@@ -28,7 +28,7 @@ DEEP_TREE = """
 import json, os, pathlib
 from tfenv.storage.copying import Staging
 from tfenv.storage.inventory import compare, take_inventory, write_inventory
-from tfenv.util.long_paths import remove_tree
+from tfenv.util.trees import remove_tree
 tree, copy = pathlib.Path("tree").absolute(), pathlib.Path("copy").absolute()
 Staging(tree).copy_tree(tree, copy)
 files = take_inventory(copy, {})
@@ -38,7 +38,7 @@ remove_tree(tree), remove_tree(copy)
 """
 SCANNER = """
 import os, pathlib, threading
-from tfenv.util.files import write_atomic
+from tfenv.util.drafts import write_atomic
 path = pathlib.Path("file")
 path.write_text("old")
 scanner = path.open()
