@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfenv.errors import bad_input
@@ -38,10 +39,11 @@ class Earlier:
     def same_build(self, build: Build, target: Target) -> LockedRuntime | None:
         """The files that were locked for this very build, unless one is to move or was changed by its owner."""
         for locked in self.runtimes:
-            if build_identity(locked.build) != build_identity(build) or system_fault(locked, target):
+            wanted = _without_later_pins(build, locked)
+            if build_identity(locked.build) != build_identity(wanted) or system_fault(locked, target):
                 continue
-            if still_fits(locked, build.packages) and not any(map(self._moves, locked.files)):
-                return replace(locked, build=build)
+            if still_fits(locked, wanted.packages) and not any(map(self._moves, locked.files)):
+                return replace(locked, build=wanted)
         return None
 
     def builds_for(self, platform: Platform) -> list[Build]:
@@ -75,6 +77,22 @@ class Earlier:
 
     def _moves(self, file: LockedFile) -> bool:
         return canonicalize_name(file.name) in self.upgrading
+
+
+def _without_later_pins(build: Build, locked: LockedRuntime) -> Build:
+    """The build without the pins that the catalog has gained since the lock, where its files meet them anyway.
+
+    Constraints are part of a runtime's identity, so each new pin would otherwise rebuild runtimes that work.
+    """
+    later = set(catalog.pinned_constraints(build.tensorflow)) - set(locked.build.packages.constraints)
+    met = {line for line in later if _meets(locked, Requirement(line))}
+    constraints = tuple(line for line in build.packages.constraints if line not in met)
+    return replace(build, packages=replace(build.packages, constraints=constraints))
+
+
+def _meets(locked: LockedRuntime, pin: Requirement) -> bool:
+    files = [file for file in locked.from_source(Source.WHEEL) if canonicalize_name(file.name) == pin.name]
+    return all(pin.specifier.contains(file.version, prereleases=True) for file in files)
 
 
 def _carries_over(file: LockedFile, locked: LockedRuntime, build: Build) -> bool:

@@ -12,7 +12,7 @@ from tfenv.locker.planning import Planner, is_windows_gpu
 from tfenv.locker.search import Found, Search, passing_over_conflicts
 from tfenv.locker.selection import covers
 from tfenv.profiles.model import Source
-from tfenv.resolver.plan import Build, Plan
+from tfenv.resolver.plan import Plan
 from tfenv.runtime.request import check_env
 from tfenv.storage.lockfile import Lock, LockedRuntime
 
@@ -60,15 +60,14 @@ def deciding_facts(machine: Target) -> Target:
 def _lock_alike(planner: Planner, locker: Locker, plans: Sequence[Plan]) -> list[Found]:
     """Where one platform has to search, the others take the release and the Python that it finds, if they can."""
     found: list[Found] = []
-    searched: list[Build] = []
+    leaders: list[LockedRuntime] = []
     for plan in plans:
         if not _is_kept(locker, plan):
-            plan = planner.like(plan, searched)
+            plan = planner.like(plan, [locked.build for locked in leaders])
         result = Search(planner, locker.beside(_runtimes(found))).lock(plan)
         found.append(result)
         if result.plan.runtimes != plan.runtimes and not is_windows_gpu(plan):
-            searched = [result.plan.runtimes[0]]
-    leaders = [locked for locked in _runtimes(found) if locked.build in searched]
+            leaders = [result.runtimes[0]]
     return [_following(planner, locker, each, leaders) for each in found]
 
 

@@ -87,6 +87,11 @@ def pins() -> PinsTable:
     return read_table(PinsTable, _TABLES / "pins.toml")
 
 
+def pinned_constraints(release: str) -> list[str]:
+    """The limits that a release needs on other packages, and does not declare."""
+    return [line for row in rows_for(pins().pins, release) for line in row.constraints]
+
+
 @cache
 def companions() -> CompanionsTable:
     return read_table(CompanionsTable, _TABLES / "companions.toml")

@@ -114,7 +114,7 @@ def _conflicts(pins: Pins, tensorflow: str) -> Iterator[Misfit]:
 
 @cache
 def _requirements_of(tensorflow: str) -> list[tuple[str, str]]:
-    lines = [line for row in catalog.rows_for(catalog.pins().pins, tensorflow) for line in row.constraints]
+    lines = catalog.pinned_constraints(tensorflow)
     if known := catalog.history().get(minor(tensorflow)):
         lines += known.requires
     return [(requirement.name, str(requirement.specifier)) for requirement in map(Requirement, lines)]

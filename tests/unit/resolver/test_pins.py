@@ -40,6 +40,11 @@ def test_packages_steer_an_open_release(packages, release):
     assert tfenv.resolve(Request(packages=packages), LINUX).runtimes[0].tensorflow == release
 
 
+@pytest.mark.parametrize("release", ["2.20", "2.21", "2.22"])
+def test_a_release_that_numpy_2_6_breaks_is_held_below_it(release):
+    assert "numpy<2.6" in tfenv.resolve(Request(tensorflow=release), LINUX).runtimes[0].packages.constraints
+
+
 def test_a_constraint_steers_it_only_where_the_package_is_installed():
     assert tfenv.resolve(Request(constraints=["keras<3"]), LINUX).runtimes[0].tensorflow == "2.15.1"
     idle = Request(constraints=["tensorflow-addons==0.10.0"])
