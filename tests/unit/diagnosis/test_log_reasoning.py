@@ -297,6 +297,14 @@ def test_a_fault_of_the_program_is_not_laid_on_the_install(log):
     assert problems(explain(log)) == ["program-error"]
 
 
+def test_an_import_that_numpy_2_6_stops():
+    exception = "AttributeError: 'builtin_function_or_method' object has no attribute '_tf_api_names'"
+    frames = (IMPORT, "tensorflow/python/ops/numpy_ops/np_dtypes.py", "tensorflow/python/util/tf_export.py:set_attr")
+    report = explain(traceback(exception, *frames))
+    assert problems(report) == ["numpy-mismatch"]
+    found(report, "numpy-mismatch", "numpy<2.6")
+
+
 def test_the_program_is_not_blamed_while_a_package_is_imported():
     found(explain(traceback("ValueError: Shapes a and b are incompatible", IMPORT)), "failure-unexplained", "install")
 
