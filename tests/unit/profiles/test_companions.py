@@ -82,3 +82,8 @@ def test_other_specifiers_do_not(first, second):
 
 def test_a_ceiling_keeps_only_upper_bounds():
     assert [companions.ceiling(text) for text in ("==0.18.*", ">=4,<4.25", ">=3")] == ["<0.19", "<4.25", ""]
+
+
+def test_tensorflow_probability_gets_setuptools_where_tensorflow_no_longer_brings_it():
+    assert companions.needs_of("tensorflow-probability", "2.21.0") == ["tf-keras"]
+    assert companions.needs_of("tensorflow-probability", "2.22.0") == ["tf-keras", "setuptools"]
