@@ -12,6 +12,7 @@ import click
 import pytest
 
 from tests.support.cli import DATA, REPOSITORY, manifest_of, run
+from tests.support.installs import UV, with_cache
 from tfenv import __version__
 from tfenv.host.system import probe_system
 from tfenv.sources.cache import cache_dir
@@ -63,9 +64,8 @@ def test_the_wheel_holds_the_whole_package_and_runs(feed, tmp_path):
     with zipfile.ZipFile(feed / WHEEL) as wheel:
         packed = {name for name in wheel.namelist() if name.startswith("tfenv/")}
     assert packed == {name for name, _ in walk(REPOSITORY / "tfenv", "tfenv/") if "__pycache__" not in name}
-    uv = [sys.executable, "-m", "uv", "--cache-dir", cache_dir() / "v1/wheels"]
-    run(*uv, "venv", "--python", sys.executable, tmp_path / "env")
-    run(*uv, "pip", "install", "--python", tmp_path / "env", feed / WHEEL)
+    with_cache(*UV, "venv", "--python", sys.executable, tmp_path / "env")
+    with_cache(*UV, "pip", "install", "--python", tmp_path / "env", feed / WHEEL)
     plan = run(tmp_path / "env/bin/tfenv", "resolve", "--cpu", "--tensorflow", "2.15", cwd=tmp_path, env={"PATH": ""})
     assert "TensorFlow 2.15.1" in plan.stdout
 

@@ -1,13 +1,12 @@
 """Windows programs under Wine, tfenv among them."""
 
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.cli import REPOSITORY, run
+from tests.support.installs import UV, with_cache
 from tfenv.host.platforms import WIN_X64
-from tfenv.sources import cache
 from tfenv.sources.conda import install_conda, solve_conda
 from tfenv.sources.network import Network
 
@@ -89,8 +88,8 @@ def set_up_wine(folder):
     install_conda(files, WIN_X64, Network(), folder / "python")
     site = folder / "python/Lib/site-packages"
     platform = ["--python-platform", "x86_64-pc-windows-msvc", "--python-version", "3.10"]
-    uv = [sys.executable, "-m", "uv", "pip", "install", "--cache-dir", cache.part("wheels"), "--link-mode", "copy"]
-    run(*uv, *platform, "--target", site, "-r", REPOSITORY / "pyproject.toml")
+    install = [*UV, "pip", "install", "--link-mode", "copy"]
+    with_cache(*install, *platform, "--target", site, "-r", REPOSITORY / "pyproject.toml")
     shutil.copytree(REPOSITORY / "tfenv", site / "tfenv", ignore=shutil.ignore_patterns("__pycache__"))
     (site / "sitecustomize.py").write_text(_PATH_LIMIT)
     (folder / "python/Scripts").mkdir(exist_ok=True)
