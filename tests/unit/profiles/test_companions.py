@@ -84,6 +84,7 @@ def test_a_ceiling_keeps_only_upper_bounds():
     assert [companions.ceiling(text) for text in ("==0.18.*", ">=4,<4.25", ">=3")] == ["<0.19", "<4.25", ""]
 
 
-def test_tensorflow_probability_gets_setuptools_where_tensorflow_no_longer_brings_it():
-    assert companions.needs_of("tensorflow-probability", "2.21.0") == ["tf-keras"]
-    assert companions.needs_of("tensorflow-probability", "2.22.0") == ["tf-keras", "setuptools"]
+@pytest.mark.parametrize("name", ["tensorflow-probability", "tensorflow-model-optimization"])
+def test_a_user_of_distutils_gets_setuptools_where_tensorflow_no_longer_brings_it(name):
+    assert companions.needs_of(name, "2.21.0") == ["tf-keras"]
+    assert companions.needs_of(name, "2.22.0") == ["tf-keras", "setuptools"]
