@@ -17,7 +17,7 @@ from tfenv.profiles import catalog, companions
 from tfenv.sources.network import Network
 from tfenv.sources.uv_command import run_uv
 from tfenv.sources.wheels import Interpreter
-from tfenv.util.versions import minor, numbers
+from tfenv.util.versions import minor, numbers, older
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "companions.md"
 FAILED = "FAILED"
@@ -56,6 +56,8 @@ USES = {
         "TFBertModel(config)(tf.ones([1, 2], tf.int32))"
     ),
 }
+# What a companion refuses to be imported without, where TensorFlow has Keras 3.
+VARIABLES = {"tensorflow-recommenders": {"TF_USE_LEGACY_KERAS": "1"}}
 
 
 def verify_release(version, names, folder):
@@ -92,6 +94,8 @@ def attempt(name, release, python, root):
         return FAILED, swap.stderr[-2000:]
     code = f"import numpy, tensorflow as tf\n{USES[name]}"
     env = {"HOME": str(root.parent), "HF_HUB_OFFLINE": "1"}
+    if not older(release, "2.16"):
+        env |= VARIABLES.get(name, {})
     done = subprocess.run([root / "bin" / "python", "-c", code], env=env, capture_output=True, text=True)
     if done.returncode:
         return FAILED, f"{name} {versions[name]}\n{done.stderr[-1200:]}"
@@ -106,6 +110,8 @@ def swap_in(locked, root):
     """Leaves the runtime with the lock's packages and no others."""
     python = locked.build.python
     site = root / "lib" / f"python{python}" / "site-packages"
+    # A sync never removes setuptools, so one companion's copy would hide another's need for it.
+    run_uv(["pip", "uninstall", "setuptools", "--target", str(site)], Network(), repositories=(), cwd=root, stdin="")
     arguments = ["pip", "sync", "-", "--target", str(site), *Interpreter(locked.platform, python, "2.36").arguments()]
     pins = "\n".join(f"{name}=={version}" for name, version in wheel_versions(locked).items())
     return run_uv(arguments, Network(), repositories=(), cwd=root, stdin=pins)

@@ -88,3 +88,8 @@ def test_a_ceiling_keeps_only_upper_bounds():
 def test_a_user_of_distutils_gets_setuptools_where_tensorflow_no_longer_brings_it(name):
     assert companions.needs_of(name, "2.21.0") == ["tf-keras"]
     assert companions.needs_of(name, "2.22.0") == ["tf-keras", "setuptools"]
+
+
+def test_keras_cv_keeps_to_the_keras_3_that_it_can_import():
+    assert companions.needs_of("keras-cv", "2.15.1") == []
+    assert companions.needs_of("keras-cv", "2.22.0") == ["keras<3.16"]

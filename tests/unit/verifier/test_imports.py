@@ -178,3 +178,13 @@ def test_an_editable_project_is_found_through_its_path(site):
 def test_a_package_for_numpy_1_is_told_so_even_where_numpy_has_no_metadata(site):
     site.add("compiled", "raise ValueError('numpy.dtype size changed')")
     assert "numpy<2" in site.failure().fix
+
+
+@pytest.mark.parametrize("has_tf_keras", [False, True])
+def test_a_package_that_asks_for_keras_2_is_offered_the_variable(site, has_tf_keras):
+    site.add("ranker", "raise ImportError('set the environment variable TF_USE_LEGACY_KERAS=1 to fix')")
+    if has_tf_keras:
+        site.add("tf-keras", version="2.22.0")
+    offered = site.failure(release="2.22.0").fix.splitlines()[0]
+    assert offered.endswith("--env TF_USE_LEGACY_KERAS=1")
+    assert ("--with tf-keras" in offered) != has_tf_keras
