@@ -82,11 +82,24 @@ def temporary_folder() -> Iterator[Path]:
             remove_tree(old, ignore_errors=True)
     folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX))
     try:
-        with (folder / _FOLDER_MARKER).open("wb") as marker:
-            _hold(marker)
+        with _held_from_the_start(folder / _FOLDER_MARKER):
             yield folder
     finally:
         remove_tree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _held_from_the_start(marker: Path) -> Iterator[None]:
+    """An empty file that gets its name only once it is held. Until then, another run would take it for abandoned."""
+    if sys.platform == "win32":  # where to open a file is to hold it
+        with marker.open("wb"):
+            yield
+        return
+    draft = marker.with_suffix(".tmp")
+    with draft.open("wb") as file:
+        _hold(file)
+        draft.rename(marker)
+        yield
 
 
 def _is_mine(folder: Path) -> bool:

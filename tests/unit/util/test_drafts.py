@@ -55,3 +55,17 @@ def test_a_temporary_folder_goes_once_its_user_is_dead(tmp_path, monkeypatch):
     with drafts.temporary_folder():
         pass
     assert os.listdir(tmp_path) == ["tfenv-tf-mine"]
+
+
+def test_a_temporary_folder_is_not_taken_for_abandoned_while_it_is_being_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    hold = drafts._hold
+
+    def after_another_run(file):
+        monkeypatch.setattr(drafts, "_hold", hold)
+        with drafts.temporary_folder():
+            hold(file)
+
+    monkeypatch.setattr(drafts, "_hold", after_another_run)
+    with drafts.temporary_folder() as folder:
+        assert folder.is_dir()
