@@ -42,6 +42,7 @@ def test_the_c_library_loads_a_model_again_when_it_changes(small, tmp_path):
     assert manifest_of(folder) == before
 
 
+@pytest.mark.on_demand
 def test_an_old_keras_model_with_packages(oldest, tmp_path, no_gpu):
     folder = linked_copy(oldest, tmp_path / "tf")
     models = saved_by(oldest, tmp_path / "models")

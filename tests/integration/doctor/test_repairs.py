@@ -81,6 +81,7 @@ def test_nothing_changes_until_it_is_agreed_and_it_can_be_undone(healthy, tmp_pa
     assert install.versions() == before
 
 
+@on_demand
 def test_numpy_2_with_a_package_that_needs_it_and_a_companion_of_another_release(healthy):
     install = healthy("2.10").install("numpy==2.2.6", "numexpr==2.10.2", "cmaes==0.11.1")
     install.install("--no-deps", "opencv-python-headless==4.12.0.88", "tensorflow-probability==0.24.0")
