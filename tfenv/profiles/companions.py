@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 from tfenv.profiles import catalog
 from tfenv.util.versions import minor, older
 
+LEGACY_KERAS = "TF_USE_LEGACY_KERAS"  # from 2.16 on, it makes tf.keras the Keras 2 of tf-keras
 _CATCHING_UP = timedelta(days=90)  # what companions take to follow a release
 
 

@@ -32,13 +32,12 @@ def prune(
         return _prune(max_size, older_than)
 
 
-def keep_within(max_size: int, starting: Callable[[], None] = lambda: None) -> Pruned | None:
+def keep_within(max_size: int) -> Pruned | None:
     """Prunes a cache that is too large. While others use it, that is left to the last of them."""
     if sum(cache.sizes().values()) <= max_size:
         return None
     with cache.if_unused() as is_unused:
         if is_unused:
-            starting()
             return _prune(max_size, None)
     return None
 

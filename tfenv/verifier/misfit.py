@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tfenv.findings import Action, Command, Finding, Manual, error
 from tfenv.profiles import catalog, companions
+from tfenv.profiles.companions import LEGACY_KERAS
 from tfenv.resolver.parsed_request import parse_request
 from tfenv.runtime.manifest import Runtime
 from tfenv.runtime.request import FolderRequest
@@ -20,7 +21,6 @@ from tfenv.verifier.installed import Installed, below_site_packages, name_in, ow
 _FOR_NUMPY_1 = re.compile(r"numpy\.dtype size changed|multiarray failed to import|_ARRAY_API|removed in the NumPy 2")
 _REMOVED_ALIAS = re.compile(r"module 'numpy' has no attribute '(object|bool|int|float|complex|str|typeDict)'")
 _OLD_PROTOS = re.compile(r"Descriptors can ?not be created directly")
-_LEGACY_KERAS = "TF_USE_LEGACY_KERAS"
 
 
 @dataclass(frozen=True)
@@ -85,14 +85,14 @@ class Misfits:
             return [self._requiring("numpy<2", "Take the NumPy that it was built for")]
         if _OLD_PROTOS.search(failure.causes):
             return [self._requiring("protobuf<3.21", "Take the protobuf that it was built for")]
-        if _LEGACY_KERAS in failure.causes and _LEGACY_KERAS not in self.request.env:
+        if LEGACY_KERAS in failure.causes and LEGACY_KERAS not in self.request.env:
             return [self._with_keras_2()]
         if module and module == failure.missing:
             return [Manual(f"Add the package that provides the module {module}, which it does not declare.")]
         return []
 
     def _with_keras_2(self) -> Action:
-        request = replace(self.request, env=self.request.env | {_LEGACY_KERAS: "1"})
+        request = replace(self.request, env=self.request.env | {LEGACY_KERAS: "1"})
         if "tf-keras" not in self.installed:
             request = request.with_build(packages=(*request.build.packages, "tf-keras"))
         return self._deploy(request, "Make tf.keras the Keras 2 that it needs")

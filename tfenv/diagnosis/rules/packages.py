@@ -12,6 +12,7 @@ from tfenv.diagnosis.inspectors.packages import Package
 from tfenv.diagnosis.knowledge import facts, release_of
 from tfenv.findings import Finding, error, warning
 from tfenv.profiles import catalog
+from tfenv.profiles.companions import LEGACY_KERAS
 from tfenv.util.versions import minor, numbers, older
 
 # Packages whose minor release must be TensorFlow's, and the release from which that holds.
@@ -130,9 +131,9 @@ def no_keras(install: Install) -> Iterator[Finding]:
 
 
 def legacy_keras(install: Install) -> Iterator[Finding]:
-    is_wanted = install.env.environ.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
+    is_wanted = install.env.environ.get(LEGACY_KERAS, "").lower() in ("1", "true")
     if is_wanted and not older(install.release, "2.16") and "tf-keras" not in install.env.packages:
-        cause = "TF_USE_LEGACY_KERAS asks for Keras 2, which is the tf-keras package."
+        cause = f"{LEGACY_KERAS} asks for Keras 2, which is the tf-keras package."
         fix = advice.repair(advice.pip_install(install.env, f"tf-keras=={minor(install.release)}.*"))
         yield error("keras-mismatch", "tf.keras cannot load: tf-keras is not installed", cause, fix)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from tfenv.findings import Finding, info
-from tfenv.profiles.companions import overlap
+from tfenv.profiles.companions import LEGACY_KERAS, overlap
 from tfenv.profiles.model import Kind
 from tfenv.projects.models import mismatches
 from tfenv.projects.models.providers import providers_of
@@ -27,8 +27,6 @@ from tfenv.util.package_lines import PackageLine
 from tfenv.util.versions import minor
 from tfenv.util.wording import listing
 from tfenv.verifier.trained_model import TrainedModel
-
-LEGACY_KERAS = "TF_USE_LEGACY_KERAS"
 
 
 def with_model(request: FolderRequest) -> FolderRequest:
