@@ -55,9 +55,15 @@ def _lasting(action: Action, project: Project, request: FolderRequest, folder: P
         return action
     asked = set(pairwise(request.arguments()))
     new = dict(pair for pair in pairwise(action.argv) if pair not in asked)
-    if line := new.get("--with"):
+    line = new.get("--with")
+    if variable := new.get("--env"):
+        key, _, value = variable.partition("=")
+        edit = f"set {key} = {json.dumps(value)} under [env]"
+        if line:
+            edit += f" and add {json.dumps(line)} to the list packages"
+    elif line:
         return add_command(folder, addition.arguments_with(line), action.label)
-    if name := new.get("--skip-import"):
+    elif name := new.get("--skip-import"):
         edit = f"add {json.dumps(name)} to the list skip-imports"
     elif release := new.get("--tensorflow"):
         edit = f"set tensorflow = {json.dumps(release)}"

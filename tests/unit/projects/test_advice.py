@@ -1,5 +1,6 @@
 """In a project, the fix for a package that does not import is one that lasts."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -21,8 +22,8 @@ def project(tmp_path, monkeypatch):
     return find_project(tmp_path)
 
 
-def advice(project, addition=None, code="import-failed", **changes):
-    suggested = ASKED.with_build(**changes).command("tfenv", "deploy", "out", label="Do")
+def advice(project, addition=None, code="import-failed", env=(), **changes):
+    suggested = replace(ASKED, env=dict(env)).with_build(**changes).command("tfenv", "deploy", "out", label="Do")
     with pytest.raises(TfenvError) as caught, misfits_in(project, ASKED, Path("out"), addition or Addition()):
         raise TfenvError(error(code, "title", fix=suggested), Exit.PROBLEM)
     assert caught.value.status is Exit.PROBLEM
@@ -40,6 +41,14 @@ def test_other_changes_name_their_keys(project):
     assert f'in {project.path}, add "tqdm" to the list skip-imports.' in advice(project, skip_imports=["tqdm"]).text
     release = advice(project, code="model-load-failed", tensorflow="2.15", python=None)
     assert 'set tensorflow = "2.15" and remove python.' in release.text
+
+
+def test_a_variable_is_set_in_the_project_with_any_package_that_it_needs(project):
+    env = {"TF_USE_LEGACY_KERAS": "1"}
+    edit = 'set TF_USE_LEGACY_KERAS = "1" under [env]'
+    assert f"{edit}. Then" in advice(project, env=env).text
+    with_package = advice(project, env=env, packages=(*ASKED.build.packages, "tf-keras"))
+    assert f'{edit} and add "tf-keras" to the list packages.' in with_package.text
 
 
 def test_other_failures_keep_their_commands(project):
