@@ -80,7 +80,7 @@ def _next_steps(folder: Path, runtime: Runtime, project: Path | None) -> list[tu
 
 def _dotnet_steps(folder: Path, runtime: Runtime, projects: list[Path]) -> list[tuple[str, str]]:
     """MSBuild reads an Import's path from the project's folder, so there is a line for each project."""
-    steps = [(f"In {path.name}:", _import_line(folder, path.parent)) for path in projects[:_MOST_PROJECTS]]
+    steps = [(f"In {_label(path, projects)}:", _import_line(folder, path.parent)) for path in projects[:_MOST_PROJECTS]]
     steps = steps or [("In your .csproj:", _import_line(folder, Path()))]
     if runtime.kind is not Kind.PYTHON:
         steps.append(("", "That line is all that the binding needs."))
@@ -91,6 +91,13 @@ def _dotnet_steps(folder: Path, runtime: Runtime, projects: list[Path]) -> list[
         ("In place of Import:", '<PackageReference Include="TfEnv" Version="*" />'),
         ("", "With that, `dotnet build` deploys, also in a fresh clone, and `dotnet publish` ships it."),
     ]
+
+
+def _label(project: Path, projects: list[Path]) -> str:
+    """Its file name, or its path where another project has that name too."""
+    if [each.name for each in projects].count(project.name) > 1:
+        return os.fspath(project)
+    return project.name
 
 
 def _import_line(folder: Path, project_folder: Path) -> str:

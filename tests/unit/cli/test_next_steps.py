@@ -1,0 +1,18 @@
+"""The steps that a deploy ends with."""
+
+from pathlib import Path
+
+from tests.support.cli import V1
+from tfenv.cli.result import _next_steps
+from tfenv.runtime.manifest import read_manifest
+
+
+def test_projects_of_one_name_are_told_apart_by_their_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namesakes = [Path("client/App.csproj"), Path("server/App.csproj")]
+    for path in [*namesakes, Path("tools/Tool.csproj")]:
+        path.parent.mkdir()
+        path.touch()
+    steps = _next_steps(Path("tf-runtime"), read_manifest(V1).runtimes[0], None)
+    labels = {label for label, text in steps if text.startswith("<Import")}
+    assert labels == {"In Tool.csproj:", *(f"In {path}:" for path in namesakes)}
