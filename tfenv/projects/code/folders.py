@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from tfenv.projects.code.syntax import FRAMEWORKS
+from tfenv.projects.code.guards import FRAMEWORKS
 from tfenv.runtime.manifest import MANIFEST
 from tfenv.util.files import any_length
 
@@ -114,7 +114,7 @@ class OwnModules:
             return True
         if top not in self._homes and top not in self._names:
             return False
-        if top not in FRAMEWORKS and not self._is_published(top):
+        if top not in FRAMEWORKS and not self._is_published(name):
             return True
         return any(self._is_found_in(home, name.split("."), importer) for home in self._homes.get(top, ()))
 

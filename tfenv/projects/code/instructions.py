@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -23,10 +23,8 @@ _LONGEST_LINE = 4000
 
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s;&|"'])+|[;&|]+""")
 _SPACED_OPERATOR = re.compile(r"(?<=[\w\]]) ?([=<>~!]=) ?(?=\d)")
-_PIP_INSTALL = re.compile(
-    r"(?:(?:RUN|sudo|uv|time|then|do|-\S+|\w+=\S*|\(\S+\)|\S*[$>]|[!%]) )*"
-    r"(?:\S+ -m (?:uv )?|[!%$]?(?:sudo |uv )?(?:\S*[/\\])?)pip[\d.]*(?:\.exe)? (?:-\S+ )*install "
-)
+_BEFORE_A_COMMAND = re.compile(r"RUN|[!%]?(sudo|uv)|time|then|do|-\S+|\w+=.*|\(\S+\)|\S*[$>]|[!%]")
+_PIP_INSTALL = re.compile(r"(?:\S+ -m (?:uv )?|[!%$]?(?:\S*[/\\])?)pip[\d.]*(?:\.exe)? (?:-\S+ )*install ")
 # Source: `pip install --help` and `uv pip install --help`.
 _TAKES_A_VALUE = re.compile(
     r"-[a-zA-Z]*[rcetifCbp]|--(requirements?|constraints?|editable|target|(extra-)?index(-url)?|default-index|find-links"
@@ -39,9 +37,9 @@ _OWN_INDEX = re.compile(r"-[qUv]*[if]|--(extra-index|index|default-index|find-li
 _SETS_AN_INDEX = re.compile(
     r"\b(PIP|UV)_\w*(INDEX|FIND_LINKS)|\bconfig .{0,20}set \w+\.((extra-)?index-url|find-links)"
 )
-_FILE_OR_PLACEHOLDER = re.compile(
-    r"(?i).*\.(txt|whl|zip|gz|tgz|bz2|py|toml|ya?ml|in)|requirements?|x{3,}|(your|my|some)[_-].*"
-    r"|(package|module|library|pkg|lib)s?([_-]?(name|\d))?"
+_FILE = re.compile(r"(?i).*\.(txt|whl|zip|gz|tgz|bz2|py|toml|ya?ml|in)|requirements?")
+_PLACEHOLDER = re.compile(
+    r"(?i)x{3,}|(your|my|some)[_-].*|(package|module|librar(y|ie)|dependenc(y|ie)|pkg|lib)s?([_-]?(name|\d))?"
 )
 _PROSE = re.compile(r"(?i)an?|and|or|the|to|for|if|in|is|it|of|on|with|then|will|that|this|these|all|from|etc\.?|\(.*")
 _IMAGE = re.compile(r"(?i)FROM (?:--\S+ )*(?:\S+/)?tensorflow/tensorflow:(\d+\.\d+\.\d+)")
@@ -183,10 +181,12 @@ def _installed_by(line: _Line) -> Iterator[tuple[str, bool]]:
         return
     spans = [] if line.is_code else ["".join(groups) for groups in _INLINE_CODE.findall(line.text)]
     for text in spans or [line.text]:
-        for words in _commands(text):
+        for command in _commands(text):
+            words = list(dropwhile(_BEFORE_A_COMMAND.fullmatch, command))
             if start := _PIP_INSTALL.match(" ".join(words) + " "):
                 arguments = words[start[0].count(" ") :]
-                if line.is_code or spans or not any(map(_reads_as_prose, arguments)):
+                is_prose = not line.is_code and not spans and any(map(_reads_as_prose, arguments))
+                if not is_prose and not any(map(_PLACEHOLDER.fullmatch, arguments)):
                     yield from _requirements(arguments)
 
 
@@ -217,7 +217,7 @@ def _requirements(arguments: list[str]) -> Iterator[tuple[str, bool]]:
             continue
         if "://" in word:
             yield redact(word), True
-        elif not _FILE_OR_PLACEHOLDER.fullmatch(word) and not word[:1].isdigit():
+        elif not _FILE.fullmatch(word) and not word[:1].isdigit():
             with suppress(InvalidRequirement, RecursionError):
                 requirement = Requirement(word.rstrip(","))
                 if not requirement.url:

@@ -12,7 +12,7 @@ from typing import Any
 from tfenv.projects.code.syntax import parse
 from tfenv.util.files import MB, decode, read_limited
 
-LIMIT = 48 * MB
+NOTEBOOK_LIMIT = 48 * MB
 _LARGE = 4 * MB
 _TO_ASCII = bytes(range(128)) + b"_" * 128
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w+)")
@@ -67,7 +67,7 @@ def _load(path: Path) -> object:
 
 
 def _text_of(path: Path) -> str:
-    data = read_limited(path, LIMIT)
+    data = read_limited(path, NOTEBOOK_LIMIT)
     if len(data) > _LARGE and json.detect_encoding(data).startswith("utf-8"):
         data = data.removeprefix(codecs.BOM_UTF8)
         data = data.translate(_TO_ASCII)  # one emoji would make the text take four bytes a character

@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from functools import lru_cache
 
 Version = tuple[int, int]
 
@@ -69,10 +70,13 @@ def first_with_annotation(annotation: ast.expr) -> Version | None:
 
 def is_self_documenting(string: ast.JoinedStr, source: str) -> bool:
     """Whether an f-string has a field such as {x=}. Its tree is that of x={x!r}, so the source has to tell."""
-    labels = [part.value for part in string.values if isinstance(part, ast.Constant) and isinstance(part.value, str)]
-    fields = [ast.unparse(part.value) for part in string.values if isinstance(part, ast.FormattedValue)]
-    labelled = [field for field in fields if any(label.rstrip("= ").endswith(field) for label in labels)]
-    return any(f"{{{field}{sign}" in source.replace("==", "") for field in labelled for sign in ("=", " ="))
+    texts = [part.value for part in string.values if isinstance(part, ast.Constant)]
+    return any(isinstance(text, str) and text.endswith(_labels_in(source)) for text in texts)
+
+
+@lru_cache(maxsize=1)
+def _labels_in(source: str) -> tuple[str, ...]:
+    return tuple(set(re.findall(r"\{([^{}\n]{1,200}= ?)[}!:]", source)))
 
 
 def is_python_2_error(problem: SyntaxError, source: str) -> bool:

@@ -16,21 +16,24 @@ from tfenv.errors import bad_input
 from tfenv.profiles.imports import providers
 from tfenv.projects.code import pythons
 from tfenv.projects.code.folders import CODE, OwnModules, Role, describes_setup, modules_of, role_of, walk
-from tfenv.projects.code.notebooks import Notebook, NotPython, read_notebook
-from tfenv.projects.code.syntax import FRAMEWORKS, Reading, read_source
+from tfenv.projects.code.guards import FRAMEWORKS
+from tfenv.projects.code.notebooks import NOTEBOOK_LIMIT, Notebook, NotPython, read_notebook
+from tfenv.projects.code.syntax import Reading, read_source
 from tfenv.request.code import Need, Use
 from tfenv.util.files import MB, TooLarge, any_length, decode, list_folder, read_limited, size_errors
 
 _SOURCE_LIMIT = MB
-_MOST_COMMAS = 60_000  # more is a table of data, whose tree would take a kilobyte for each item
+# A syntax tree takes up to a kilobyte for each of these marks. Only tables of data and generated code have more.
+_MARKS, _MOST_MARKS = "\n,.([=+", 80_000
 # Parsing takes about a second a megabyte. Up to the first amount every file is parsed, up to the second those that
 # show a new name of TensorFlow or Keras, and up to the third those that import a new module.
-_PARSE_ALL, _PARSE_NEW_NAMES, _PARSE_NEW_MODULES = 2 * MB, 3 * MB, 4 * MB
+_PARSE_ALL, _PARSE_NEW_NAMES, _PARSE_NEW_MODULES = 3 * MB // 2, 5 * MB // 2, 7 * MB // 2
 _MOST_READ = 400 * MB
 _GLANCE_SECONDS, _GLANCE_BYTES, _GLANCE_ENTRIES, _GLANCE_DEPTH = 0.08, MB // 4, 2000, 2
 
 # Each of these starts with plain text, which `re` searches for many times faster than for a choice.
-_MODULE_SCANS = (re.compile(r"import (\w+)(?:[\w.]* as \w+|\.[\w.]+)?$", re.M), re.compile(r"from (\w+)[\w.]* import "))
+_IMPORT_SCANS = (re.compile(r"import (?<![\w.] import )([\w., ]+)"), re.compile(r"from (\w+)[\w.]* import "))
+_FIRST_WORD = re.compile(r"(?:^|,) *(\w+)")
 _NAME_SCANS = (re.compile(r"tf\.[\w.]+"), re.compile(r"keras\.[\w.]+"), re.compile(r"tensorflow\.[\w.]+"))
 _IMPORTS_FRAMEWORK = re.compile(r"""(?:^|"|\\n)[ \t]*(?:import|from) +(?:tensorflow|keras|tf_keras)\b""", re.MULTILINE)
 _NAMED_AS_A_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
@@ -107,7 +110,7 @@ def _read_folder(root: Path) -> Code:
     names = [name for name in found if name.endswith(CODE)]
     files, skipped = _read_within_budget(root, sorted(names, key=role_of), own)
     program = [file for file in files if file.role is Role.PROGRAM]
-    has_program = any(use.module in FRAMEWORKS for file in program for use in file.reading.uses.values())
+    has_program = any(use.module in FRAMEWORKS for file in program for use in file.reading.uses)
     has_program |= any(file.mentions_framework and file.reading.python_2 for file in program)
     last_role = Role.PROGRAM if has_program else Role.EXAMPLE
     others = [root / name for name in found if describes_setup(name) and role_of(name) <= last_role]
@@ -120,18 +123,20 @@ def _read_within_budget(root: Path, names: Iterable[str], own: OwnModules) -> tu
     seen = set(pythons.STANDARD - pythons.ONLY_IN_PYTHON_2)
     read = parsed = 0
     for name in names:
+        path = root / name
         try:
             if read > _MOST_READ:
                 raise TooLarge
-            source = _load(root / name)
-            read += os.path.getsize(any_length(root / name))
+            read += min(os.path.getsize(any_length(path)), NOTEBOOK_LIMIT)
+            source = _load(path)
         except NotPython:
             continue
         except (OSError, ValueError):
             skipped.append(name)
             continue
         text = "\n".join(code for _, code in source.cells)
-        modules = {module for module in _scan(_MODULE_SCANS, text) - seen if not own.has(module, name)}
+        imported = set(_FIRST_WORD.findall(",".join(_scan(_IMPORT_SCANS, text))))
+        modules = {module for module in imported - seen if not own.has(module, name)}
         new_names = _scan(_NAME_SCANS, text) - seen
         if parsed < (_PARSE_NEW_MODULES if modules else _PARSE_NEW_NAMES if new_names else _PARSE_ALL):
             files.append(_parse(name, role_of(name), source, partial(own.has, importer=name)))
@@ -208,8 +213,8 @@ def _load(path: Path) -> Notebook:
     source = read_notebook(path) if path.suffix == ".ipynb" else Notebook(((0, script_text(path)),), (), None)
     if sum(len(code) for _, code in source.cells) > _SOURCE_LIMIT:
         raise TooLarge(f"over {_SOURCE_LIMIT // MB} MB of code")
-    if any(len(code) > 2 * _MOST_COMMAS and code.count(",") > _MOST_COMMAS for _, code in source.cells):
-        raise TooLarge(f"over {_MOST_COMMAS:,} values")
+    if any(len(code) > _MOST_MARKS and sum(map(code.count, _MARKS)) > _MOST_MARKS for _, code in source.cells):
+        raise TooLarge(f"over {_MOST_MARKS:,} values and statements")
     return source
 
 
@@ -218,7 +223,7 @@ def _parse(name: str, role: Role, source: Notebook, is_own: Callable[[str], bool
     if reading.python_2 and (source.python or "").startswith("3"):  # only a broken cell: Python 3 ran the rest
         reading.errors.append(reading.python_2)
         reading.python_2 = ""
-    if _NAMED_AS_A_TEST.search(name) and any(_TEST_FRAMEWORK.match(used) for used, _ in reading.uses):
+    if _NAMED_AS_A_TEST.search(name) and any(_TEST_FRAMEWORK.match(use.name) for use in reading.uses):
         role = Role.TOOLING
     return _File(name, role, reading, replace(source, cells=()), any(_mentions_framework(c) for _, c in source.cells))
 
@@ -255,7 +260,7 @@ def _summary(names: Sequence[str], files: Sequence[_File], skipped: Iterable[str
 
 
 def _required(reading: Reading) -> list[Use]:
-    return [use for use in reading.uses.values() if use.need is Need.REQUIRED]
+    return [use for use in reading.uses if use.need is Need.REQUIRED]
 
 
 def _python_2_place(reading: Reading) -> str:
@@ -272,16 +277,14 @@ def _python_needs(reading: Reading) -> Iterator[tuple[pythons.Version, str]]:
 def _merged_uses(files: Sequence[_File], last_role: Role) -> tuple[Use, ...]:
     """Each third-party name at its first place of strongest need."""
     program = [file.reading for file in files if file.role <= last_role]
+    # A project that guards every import of TensorFlow still needs what it takes from it.
     is_guarded = not any(use.module in FRAMEWORKS for reading in program for use in _required(reading))
     assigned = {name for file in files for name in file.reading.assigned}
     best: dict[str, Use] = {}
     imports: dict[str, Need] = {}  # by dotted name, the strongest need of an import that names it
     for file in files:
-        uses = list(file.reading.uses.values())
-        if is_guarded:  # a project that guards every import of TensorFlow still needs what it takes from it
-            under = file.reading.under_optional_import.values()
-            uses += [replace(use, need=Need.REQUIRED) for use in under if use.module in FRAMEWORKS]
-        for use in sorted(uses, key=lambda use: (use.cell, use.line)):
+        lifted = [use for use in file.reading.under_optional_import if is_guarded and use.module in FRAMEWORKS]
+        for use in (*file.reading.uses, *lifted):
             if use.module in pythons.STANDARD or assigned.intersection(_prefixes(use.name)):
                 continue
             need = use.need if file.role <= last_role else max(use.need, Need.AUXILIARY)

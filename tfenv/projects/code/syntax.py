@@ -1,7 +1,6 @@
 """Finds the dotted names that one script or notebook takes from outside its project, and how much it needs each."""
 
 import ast
-import re
 import warnings
 from collections import ChainMap, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,18 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tfenv.projects.code import pythons
+from tfenv.projects.code import guards, pythons
+from tfenv.projects.code.guards import FRAMEWORKS
 from tfenv.request.code import Need, Use
 
-FRAMEWORKS = frozenset({"tensorflow", "keras", "tf_keras"})
-
-_MISSING_NAME = {"ImportError", "ModuleNotFoundError", "AttributeError"}
-_ANY_ERROR = {"Exception", "BaseException"}
-_EXITS = {"exit", "_exit", "quit"}
-_LONGEST_GUARD = 15  # lines other than imports. A longer `try` that catches everything wraps a program
-_ABOUT_THE_SETUP = re.compile(
-    r"(?i)version|platform|colab|^(hasattr|find_spec|TYPE_CHECKING|nt|posix|(is_|_)?(py|python|tf|keras)_?[123]\d*)$"
-)
 _MODEL_MAKERS = {"Sequential": "Sequential", "Model": "Model", "load_model": "Model"}
 _ONLY_SEQUENTIAL = {"add", "pop", "predict_classes", "predict_proba"}  # a loaded model that has these is a Sequential
 _LITERALS = (ast.List, ast.Dict, ast.Set, ast.Tuple, ast.ListComp, ast.DictComp, ast.JoinedStr)
@@ -33,9 +24,8 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 class Reading:
     """What one file shows. The uses include the standard library's, and are REQUIRED or OPTIONAL."""
 
-    uses: dict[tuple[str, Need], Use] = field(default_factory=dict)
-    # The uses that are optional only because their import is.
-    under_optional_import: dict[str, Use] = field(default_factory=dict)
+    uses: list[Use] = field(default_factory=list)  # in the order of their places. A name may come more than once
+    under_optional_import: list[Use] = field(default_factory=list)  # the uses that only their import makes optional
     assigned: set[str] = field(default_factory=set)  # as np.float = float assigns numpy.float
     least_python: tuple[pythons.Version, str] | None = None  # with the place that shows it
     python_2: str = ""  # the first place that only Python 2 can parse
@@ -88,6 +78,7 @@ class _Reader:
         self.in_function = False
         self.evaluates_annotations = True
         self.functions: deque[tuple[Function, Scope, Need, int, str]] = deque()
+        self.first_places: dict[tuple[_Alias, Need], tuple[int, int]] = {}  # each a cell and a line
         self.kinds: dict[str, set[str]] = {}  # by variable, the Keras classes that it is bound to, or _OTHER_KIND
         self.calls: dict[tuple[str, str, Need], tuple[int, int]] = {}  # the cell and line, by variable and method
 
@@ -110,19 +101,27 @@ class _Reader:
             function, outer, self.need, self.cell, self.source = self.functions.popleft()
             self.scope = outer.new_child({each.arg: None for each in _parameters(function)})
             self.visit_body(function)
-        for (variable, method, need), (cell, line) in self.calls.items():
-            self.need, self.cell = need, cell
+        self.take_method_calls()
+        for (alias, need), (cell, line) in sorted(self.first_places.items(), key=lambda item: item[1]):
+            use = Use(name=alias.name, file=self.file, cell=cell, line=line, need=need, imported=alias.imported)
+            self.reading.uses.append(replace(use, need=Need.OPTIONAL) if alias.optional else use)
+            if alias.optional and need is Need.REQUIRED:
+                self.reading.under_optional_import.append(use)
+        return self.reading
+
+    def take_method_calls(self) -> None:
+        """Counts a call on a variable that holds a Keras model as a use of its class's member."""
+        for (variable, method, need), place in self.calls.items():
             kinds = self.kinds.get(variable) or {_OTHER_KIND}
             if _OTHER_KIND not in kinds and f"{variable}.{method}" not in self.kinds:
                 kind = max(kinds, key=lambda name: (name.endswith("Sequential"), name))  # it has all of Model's too
                 if method in _ONLY_SEQUENTIAL:
                     kind = kind.replace(".Model", ".Sequential")
-                self.use(_Alias(f"{kind}.{method}", 1, optional=False), line)
-        return self.reading
+                self.first_places.setdefault((_Alias(f"{kind}.{method}", 1, optional=False), need), place)
 
     def visit_body(self, node: ast.Module | Function) -> None:
         try:
-            self.visit(*node.body) if isinstance(node.body, list) else self.visit(node.body)
+            self.visit(*_listed(node.body))
         except RecursionError:
             self.reading.errors.append(self.place(getattr(node, "lineno", 1)))
 
@@ -137,8 +136,7 @@ class _Reader:
         if version := pythons.FIRST_WITH_NODE.get(type(node).__name__):
             self.needs_python(version, node)
         for name in node._fields:
-            child = getattr(node, name, None)
-            self.visit(*child) if isinstance(child, list) else self.visit(child)
+            self.visit(*_listed(getattr(node, name, None)))
 
     @contextmanager
     def within(self, **state: object) -> Iterator[None]:
@@ -157,18 +155,8 @@ class _Reader:
             self.reading.least_python = version, self.place(getattr(node, "lineno", 1))
 
     def use(self, alias: _Alias, line: int) -> None:
-        need = Need.OPTIONAL if alias.optional else self.need
-        known = self.reading.uses.get((alias.name, need))
-        is_new_under_optional = need > self.need and alias.name not in self.reading.under_optional_import
-        if known and (known.cell, known.line) <= (self.cell, line) and not is_new_under_optional:
-            if alias.imported > known.imported:
-                self.reading.uses[alias.name, need] = replace(known, imported=alias.imported)
-            return
-        imported = max(alias.imported, known.imported if known else 0)
-        use = Use(name=alias.name, file=self.file, cell=self.cell, line=line, need=need, imported=imported)
-        self.reading.uses[alias.name, need] = min(use, known or use, key=lambda each: (each.cell, each.line))
-        if is_new_under_optional:
-            self.reading.under_optional_import[alias.name] = use
+        place = self.cell, line
+        self.first_places[alias, self.need] = min(place, self.first_places.get((alias, self.need), place))
 
     def resolve(self, node: ast.expr) -> _Alias | None:
         """What a chain of attributes stands for. It ends at a constant, such as FLAGS, whose members are data."""
@@ -199,7 +187,7 @@ class _Reader:
             self.take_import(each.name, each.asname or top, each.name if each.asname else top, node.lineno)
 
     def on_ImportFrom(self, node: ast.ImportFrom) -> None:
-        for each, name in zip(node.names, _imported_by([node]), strict=True):
+        for each, name in zip(node.names, guards.imported_by([node]), strict=True):
             self.take_import(name, each.asname or each.name, name, each.lineno)
             if name == "__future__.annotations":
                 self.evaluates_annotations = False
@@ -241,9 +229,11 @@ class _Reader:
         """The Keras class that an expression makes, _OTHER_KIND if it makes something else, or None if unknown."""
         if not isinstance(value, ast.Call):
             return _OTHER_KIND if isinstance(value, _LITERALS) else None
+        if isinstance(value.func, ast.Attribute) and isinstance(value.func.value, ast.Call):  # Net().to(device)
+            return _OTHER_KIND if self.kind_of(value.func.value) == _OTHER_KIND else None
         maker = self.resolve(value.func)
         if not maker:
-            return _OTHER_KIND if _last_name(value.func)[:1].isupper() else None
+            return _OTHER_KIND if guards.last_name(value.func)[:1].isupper() else None
         parts = maker.name.split(".")
         if parts[0] in FRAMEWORKS and parts[-1] in _MODEL_MAKERS and "keras" in maker.name:
             return f"{parts[0].replace('tensorflow', 'tensorflow.keras')}.{_MODEL_MAKERS[parts[-1]]}"
@@ -291,7 +281,7 @@ class _Reader:
         with self.within(scope=self.scope.new_child()):
             for each in node.generators:
                 self.visit(each.iter, each.target, *each.ifs)
-            self.visit(node.key, node.value) if isinstance(node, ast.DictComp) else self.visit(node.elt)
+            self.visit(*((node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,)))
 
     on_SetComp = on_GeneratorExp = on_DictComp = on_ListComp
 
@@ -300,14 +290,12 @@ class _Reader:
 
     def on_With(self, node: ast.With) -> None:
         self.visit(*node.items)
-        calls = [each.context_expr for each in node.items if isinstance(each.context_expr, ast.Call)]
-        suppressed = {_last_name(error) for call in calls if _last_name(call.func) == "suppress" for error in call.args}
-        with self.within(need=Need.OPTIONAL if suppressed & (_MISSING_NAME | _ANY_ERROR) else self.need):
+        with self.within(need=Need.OPTIONAL if guards.suppresses(node) else self.need):
             self.visit(*node.body)
 
     def on_If(self, node: ast.If | ast.IfExp) -> None:
-        branches = [part if isinstance(part, list) else [part] for part in (node.body, node.orelse)]
-        if _is_about_the_setup(node.test):
+        branches = [_listed(node.body), _listed(node.orelse)]
+        if guards.is_about_the_setup(node.test):
             self.take_alternatives([(branch, Need.OPTIONAL) for branch in ([node.test], *branches)])
         else:
             self.visit(node.test, *branches[0], *branches[1])
@@ -315,9 +303,8 @@ class _Reader:
     on_IfExp = on_If
 
     def on_Try(self, node: ast.Try) -> None:
-        guards = [handler for handler in node.handlers if _caught(handler) & (_MISSING_NAME | _ANY_ERROR)]
-        need = Need.OPTIONAL if guards and self.copes(node, guards) else self.need
-        handlers = [([each], Need.OPTIONAL if each in guards else self.need) for each in node.handlers]
+        need = Need.OPTIONAL if guards.copes(node, self.is_own, in_function=self.in_function) else self.need
+        handlers = [([each], Need.OPTIONAL if guards.is_guard(each) else self.need) for each in node.handlers]
         self.take_alternatives([([*node.body, *node.orelse], need), *handlers])
         self.visit(*node.finalbody)
 
@@ -325,20 +312,6 @@ class _Reader:
         self.visit(node.type)
         self.scope[node.name or ""] = None
         self.visit(*node.body)
-
-    def copes(self, node: ast.Try, guards: Sequence[ast.ExceptHandler]) -> bool:
-        """Whether the program goes on without what the body of this `try` names."""
-        tried = self.third_party_modules(node.body)
-        if tried and any(self.third_party_modules(guard.body) for guard in guards):
-            return False  # one of the two must be there
-        if all(_gives_up(guard) for guard in guards):  # a function that does so is one feature among others
-            return self.in_function and bool(tried) and not tried & FRAMEWORKS
-        work = [each for each in node.body if not isinstance(each, ast.Import | ast.ImportFrom)]
-        lines = sum((each.end_lineno or each.lineno) - each.lineno + 1 for each in work)
-        return lines <= _LONGEST_GUARD or any(_caught(guard) & _MISSING_NAME for guard in guards)
-
-    def third_party_modules(self, body: Iterable[ast.stmt]) -> set[str]:
-        return {name.partition(".")[0] for name in _imported_by(body) if not self.is_own(name)} - pythons.STANDARD
 
     def take_alternatives(self, branches: Iterable[tuple[Sequence[ast.AST], Need]]) -> None:
         """Visits branches of which one runs. A variable keeps the first alias that any of them gives it."""
@@ -365,36 +338,10 @@ def _chain(node: ast.expr) -> list[str]:
     return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else []
 
 
-def _last_name(node: ast.AST) -> str:
-    return getattr(node, "id", "") or getattr(node, "attr", "")
+def _listed(part: Any) -> list[Any]:
+    return part if isinstance(part, list) else [part]
 
 
 def _parameters(function: Function) -> list[ast.arg]:
     given = function.args
     return list(filter(None, (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)))
-
-
-def _imported_by(body: Iterable[ast.stmt]) -> Iterator[str]:
-    for node in body:
-        if isinstance(node, ast.Import):
-            yield from (each.name for each in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            for each in node.names:
-                yield "." * node.level + ".".join(filter(None, (node.module, each.name.strip("*"))))
-
-
-def _caught(handler: ast.ExceptHandler) -> set[str]:
-    return set(map(_last_name, ast.walk(handler.type))) if handler.type else _ANY_ERROR
-
-
-def _gives_up(handler: ast.ExceptHandler) -> bool:
-    last = handler.body[-1]
-    if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call):
-        return _last_name(last.value.func) in _EXITS
-    return isinstance(last, ast.Raise)
-
-
-def _is_about_the_setup(test: ast.expr) -> bool:
-    """Whether a condition asks about a version, the system or the presence of a name."""
-    words = (node.value if isinstance(node, ast.Constant) else _last_name(node) for node in ast.walk(test))
-    return any(isinstance(word, str) and _ABOUT_THE_SETUP.search(word) for word in words)
