@@ -62,7 +62,7 @@ def walk(root: Path, most_entries: int | None = None) -> Iterator[Folder]:
                     folders.append(name)
                     # virtualenv wrote no pyvenv.cfg before its release 20.
                     is_environment |= name in ("bin", "Scripts") and os.path.isfile(f"{entry.path}/activate_this.py")
-                elif (name.endswith(_MODULES) or _MAY_MATTER.search(name)) and os.path.isfile(entry):
+                elif (name.lower().endswith(_MODULES) or _MAY_MATTER.search(name)) and os.path.isfile(entry):
                     files.append(name)
         if not path or not is_environment:
             waiting += [f"{path}{name}/" for name in sorted(folders)]

@@ -17,7 +17,7 @@ from tfenv.util import process
 _SECONDS, _SECONDS_A_COMMAND = 5.0, 2.0
 _MOST_COMMITS = 3000
 _MOST_NAMED_FILES = 100  # git compares every path with every name that it is given
-_ALL_CODE = ("*.py", "*.ipynb")
+_ALL_CODE = (":(icase)*.py", ":(icase)*.ipynb")
 _FIRST_RELEASE = datetime(2015, 11, 1, tzinfo=timezone.utc).timestamp()  # TensorFlow's
 _IMPORT_LINE = r'(^|"|\\n)[[:space:]]*(import|from) +(tensorflow|keras|tf_keras)([^[:alnum:]_]|$)'
 _RECORD = re.compile(

@@ -2,6 +2,7 @@
 
 import enum
 import html
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -140,7 +141,7 @@ def _lines(root: Path, code: Code) -> Iterator[_Line]:
             text = decode(read_limited(path, MB))
         except (OSError, ValueError):
             continue
-        name = path.relative_to(root).as_posix()
+        name = Path(os.path.relpath(path, root)).as_posix()
         yield from _readme_lines(name, text) if is_readme(path.name) else _dockerfile_lines(name, text)
     for place, text in code.commands:
         yield _Line(" ".join(text[:_LONGEST_LINE].split()), place, Kind.NOTEBOOK)

@@ -76,7 +76,7 @@ def read_code(path: Path) -> Code:
 
 def has_code(folder: Path) -> bool:
     """Whether the folder holds any script or notebook."""
-    return any(name.endswith(CODE) for each in walk(folder) for name in each.files)
+    return any(name.lower().endswith(CODE) for each in walk(folder) for name in each.files)
 
 
 def uses_tensorflow(folder: Path) -> bool:
@@ -86,7 +86,7 @@ def uses_tensorflow(folder: Path) -> bool:
         for name in ("", *each.files):
             if time.monotonic() > deadline or each.path.count("/") > _GLANCE_DEPTH:
                 return False
-            if name.endswith(CODE):
+            if name.lower().endswith(CODE):
                 with suppress(OSError), open(any_length(folder / each.path / name), "rb") as file:
                     start = decode(file.read(_GLANCE_BYTES))
                     if _mentions_framework(start) and _IMPORTS_FRAMEWORK.search(start):
@@ -107,7 +107,7 @@ def _read_folder(root: Path) -> Code:
     folders = list(walk(root))
     own = OwnModules(root, folders, lambda module: bool(providers(module)))
     found = [folder.path + name for folder in folders for name in folder.files]
-    names = [name for name in found if name.endswith(CODE)]
+    names = [name for name in found if name.lower().endswith(CODE)]
     files, skipped = _read_within_budget(root, sorted(names, key=role_of), own)
     program = [file for file in files if file.role is Role.PROGRAM]
     has_program = any(use.module in FRAMEWORKS for file in program for use in file.reading.uses)
@@ -152,7 +152,7 @@ def _scan(patterns: Iterable[re.Pattern[str]], text: str) -> set[str]:
 
 
 def _read_named_file(path: Path) -> Code:
-    what = "notebook" if path.suffix == ".ipynb" else "script"
+    what = "notebook" if path.suffix.lower() == ".ipynb" else "script"
     fix = "Name a Python script, a notebook or the project's folder."
     if not os.path.isfile(path):
         raise bad_input("file-unreadable", f"cannot read the {what} {path}", "There is no such file.", fix)
@@ -210,7 +210,7 @@ class _Siblings:
 
 def _load(path: Path) -> Notebook:
     """A notebook, or a script as a notebook with the one cell 0."""
-    source = read_notebook(path) if path.suffix == ".ipynb" else Notebook(((0, script_text(path)),), (), None)
+    source = read_notebook(path) if path.suffix.lower() == ".ipynb" else Notebook(((0, script_text(path)),), (), None)
     if sum(len(code) for _, code in source.cells) > _SOURCE_LIMIT:
         raise TooLarge(f"over {_SOURCE_LIMIT // MB} MB of code")
     if any(len(code) > _MOST_MARKS and sum(map(code.count, _MARKS)) > _MOST_MARKS for _, code in source.cells):

@@ -117,6 +117,7 @@ def test_a_named_python_2_script_is_not_refused(tmp_path):
         ({"README.md": "import tensorflow"}, False, False),
         ({"a.py": "# import tensorflow\nimport tensorflow_hub"}, True, False),
         ({"src/a.py": "from keras.models import Model"}, True, True),
+        ({"A.PY": "import keras"}, True, True),
         ({"a.ipynb": notebook("x\nimport tensorflow as tf")}, True, True),
         ({"a/b/c/d.py": "import tensorflow"}, True, False),
     ],
