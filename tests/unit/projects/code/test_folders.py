@@ -51,6 +51,6 @@ def test_links_to_folders_and_special_files_are_left_alone(tmp_path):
 
 def test_the_files_that_describe_the_setup(tmp_path):
     wanted = "Dockerfile.gpu INSTALL README.md a/environment-gpu.yml a/py_reqs.txt a/readme.rst a/b/requirements.in"
-    others = "requirements.txt readme.png install.sh a/b/README.md docs/requirements.txt tests/Dockerfile"
+    others = "requirements.txt readme.png install.sh a/install a/b/README.md docs/requirements.txt tests/Dockerfile"
     code = code_of(tmp_path, {"main.py": "import keras", **dict.fromkeys(f"{wanted} {others}".split(), "")})
     assert code.other_files == tuple(tmp_path / name for name in wanted.split())
