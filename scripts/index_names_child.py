@@ -113,6 +113,8 @@ def is_api_module(name, value):
         return False
     if type(value).__name__ == "KerasLazyLoader":  # it has no file where it has nothing to load
         return True
+    if name.rpartition(".")[0] == "tensorflow":  # tensorflow.losses is a hand-written module in 2.2 to 2.5
+        return True
     if re.fullmatch(r"tensorflow\.contrib(\.\w+){0,2}", name):
         return attribute(value, "__name__", "").startswith(("tensorflow.contrib", "tensorflow_core.contrib"))
     return name.startswith("tensorflow.") and bool(GENERATED.search(attribute(value, "__file__") or ""))

@@ -41,6 +41,7 @@ def test_indexed_keras_versions_are_those_that_fit_the_release(release):
         ("tensorflow.contrib.slim.nets.vgg", "1.15", "1.15"),
         ("tensorflow.examples.tutorials.mnist.input_data", "1.15", "1.15"),
         ("tensorflow.estimator.Estimator", "1.15", "2.15"),
+        ("tensorflow.losses.sigmoid_cross_entropy", "1.15", "1.15"),
         ("tensorflow.compat.v1.layers.dense", "1.15", "2.15"),
         ("tensorflow.compat.v1.Session", "1.15", None),
         ("tensorflow.python.client.device_lib.list_local_devices", "1.15", None),
