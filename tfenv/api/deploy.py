@@ -15,10 +15,12 @@ from tfenv.deployer.rollback import switch_back
 from tfenv.deployer.targets import targets_on
 from tfenv.deployer.update import Destination
 from tfenv.errors import bad_input, disk_errors
-from tfenv.findings import Finding, warning
+from tfenv.findings import Finding, info, warning
 from tfenv.host.model import WIN_X64, Platform, Target
 from tfenv.models.needs import read_model_at
+from tfenv.profiles.model import Kind
 from tfenv.projects.advice import lasting_fixes, refusals_in
+from tfenv.projects.code.repository import uses_tensorflow
 from tfenv.projects.discovery import (
     PathName,
     Project,
@@ -75,7 +77,8 @@ def deploy_settings(
     if project:
         return deploy_project(folder, project, flags, options, how)
     inputs = read_inputs(flags, options.network)
-    return deploy_request(folder, inputs.request, options.with_network(inputs.network), how)
+    request = inputs.request if options.locked else _noting(inputs.request, _code_not_read(folder, inputs.request, how))
+    return deploy_request(folder, request, options.with_network(inputs.network), how)
 
 
 @disk_errors()
@@ -189,6 +192,16 @@ def _destination(folder: Path, arguments: Sequence[str]) -> Destination:
 
 def _noting(request: ParsedRequest, notes: Sequence[Finding]) -> ParsedRequest:
     return replace(request, notes=(*notes, *request.notes))
+
+
+def _code_not_read(folder: Path, request: ParsedRequest, how: Sequence[str]) -> list[Finding]:
+    """A pointer to --project, for a request that chooses no release and no package where code imports TensorFlow."""
+    is_bare = not (request.code or request.specifier or request.lines or request.binding or request.model)
+    if not is_bare or request.kind is not Kind.PYTHON or not uses_tensorflow(Path()):
+        return []
+    label = "For the release and the packages that it needs"
+    fix = request.as_text().command(*deploy_command(folder), *how, adding=["--project", "."], label=label)
+    return [info("project-not-read", "the code in this folder imports TensorFlow, and was not read", fix=fix)]
 
 
 def _dropped_packages(folder: Path, old: FolderRequest, new: ParsedRequest) -> list[Finding]:

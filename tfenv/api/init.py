@@ -8,23 +8,30 @@ from pathlib import Path
 
 from tfenv.api.inputs import read_inputs, read_request
 from tfenv.api.named_project import is_python_project
+from tfenv.deployer.attempts import with_inference_of
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.targets import target_of, targets_on
+from tfenv.deployer.update import deployed_lock_in
 from tfenv.dotnet.projects import binding_of, read_needs
 from tfenv.errors import TfenvError, bad_input, disk_errors
 from tfenv.findings import Command, Finding, Fix, info, warning
+from tfenv.profiles.model import Build
+from tfenv.projects.code.repository import uses_tensorflow
 from tfenv.projects.discovery import PROJECT_FILE, PathName, parse_project, project_in
 from tfenv.projects.editing import new_file_text
 from tfenv.projects.project_file import read_settings
-from tfenv.request.model import check_env, parse_stored
+from tfenv.projects.python.file_kinds import files_in
+from tfenv.request.model import ParsedRequest, check_env, parse_stored
 from tfenv.request.settings import Settings, settings_of
 from tfenv.resolver.locking.planner import Planner
+from tfenv.resolver.plan import Plan
 from tfenv.runtime.manifest import DEFAULT_DIR, MANIFEST, read_accessible
-from tfenv.runtime.request import Request
+from tfenv.runtime.request import FolderRequest, Inferred, Request
 from tfenv.runtime.selection import Machine
 from tfenv.sources.network import Network
 from tfenv.util.drafts import Rewrite, save
 from tfenv.util.package_lines import split_line
+from tfenv.util.versions import minor
 
 
 @dataclass(frozen=True)
@@ -58,12 +65,35 @@ def init_project(root: Path, flags: Settings, directory: PathName | None) -> Ini
     if not replace(flags, platforms=(), env={}, slim=False).given():
         found, origin = _from_deployment(folder, root) or _from_files(root) or (Settings(), None)
         settings = found.overlaid_with(flags)
-    findings = [*_check_fits(settings), *_files_not_read(settings, root)]
+    request = read_inputs(settings, Network()).request
+    if request.code:
+        request = with_inference_of(deployed_lock_in(folder), request) or request
+    plans = _check_fits(request, settings.platforms)
+    settings = _with_inference(settings, request, plans[0].runtimes[0])
+    findings = [
+        *dict.fromkeys(finding for plan in plans for finding in plan.findings),
+        *_files_not_read(settings, root),
+    ]
     path = root / PROJECT_FILE
     text = new_file_text(settings, root, folder)
     read_settings(parse_project(path, text))  # what is written must read back
     save([Rewrite(path, None, text)])
     return InitResult(path, origin, (*findings, *_lost_wheels(settings, path)))
+
+
+def _with_inference(settings: Settings, request: ParsedRequest, build: Build) -> Settings:
+    """The settings with what was inferred for their project spelt out, so that no later commit changes it."""
+    inferred = request.inferred
+    lifted = [line.text for line in request.lines if line.package in inferred.lifted]
+    lines = [line.text for line in request.lines if line.text in inferred.packages]
+    saved = Settings(
+        tensorflow=minor(build.tensorflow) if inferred.tensorflow or inferred.release else None,
+        python=build.python if inferred.python else None,
+        exclude_newer=inferred.exclude_newer or None,
+        packages=(*lines, *lifted),
+        without=tuple(name for name in inferred.left_out if name not in inferred.conda),
+    )
+    return saved.overlaid_with(settings)
 
 
 def _files_not_read(settings: Settings, root: Path) -> list[Finding]:
@@ -89,16 +119,17 @@ def _from_deployment(folder: Path, root: Path) -> tuple[Settings, Path] | None:
     settings = settings_of(parse_stored(request))
     if settings.binding and settings.binding == _binding_in(root):  # so that it follows the project's version
         return replace(settings, binding=None, project=root), folder
-    return _naming_its_files(settings, request.build, root), folder
+    return _naming_its_files(settings, request, root), folder
 
 
-def _naming_its_files(settings: Settings, deployed: Request, root: Path) -> Settings:
+def _naming_its_files(settings: Settings, deployed: FolderRequest, root: Path) -> Settings:
     """A deployment remembers lines, not their files. If the files here give those lines, they are named instead."""
-    for files in (Settings(requirements=(root / "requirements.txt",)), Settings(project=root)):
+    has_inference = deployed.inferred != Inferred()
+    for files in (Settings(requirements=(root / "requirements.txt",)), Settings(project=root))[has_inference:]:
         with contextlib.suppress(TfenvError):
             read = _stored_build(files)
             candidate = files.overlaid_with(_apart_from(settings, read))
-            if read.packages and _in_order(_stored_build(candidate)) == _in_order(deployed):
+            if (read.packages or has_inference) and _in_order(_stored_build(candidate)) == _in_order(deployed.build):
                 return candidate
     return settings
 
@@ -126,7 +157,7 @@ def _in_order(build: Request) -> Request:
 
 
 def _from_files(root: Path) -> tuple[Settings, Path] | None:
-    if not is_python_project(root):
+    if not is_python_project(root) or not (files_in(root) or uses_tensorflow(root)):
         with contextlib.suppress(TfenvError):
             read_needs(root)
             return Settings(project=root), root
@@ -150,14 +181,13 @@ def _binding_in(root: Path) -> str | None:
     return None
 
 
-def _check_fits(settings: Settings) -> list[Finding]:
-    """Refuses a request that no build meets, before it is written down."""
-    request = read_inputs(settings, Network()).request
+def _check_fits(request: ParsedRequest, platforms: Sequence[str]) -> list[Plan]:
+    """The request's plans. It is refused if no build meets it, before it is written down."""
     machine = Machine.local()
-    targets = targets_on(settings.platforms or [machine.system.platform], request.target)
+    targets = targets_on(platforms or [machine.system.platform], request.target)
     here = target_of(request.for_this_machine(), machine)
-    plans = Planner(request, ("tfenv", "init")).for_targets(targets, [here])
-    return list(dict.fromkeys(finding for plan in plans for finding in plan.findings))
+    planner = Planner(request, ("tfenv", "init"))
+    return planner.for_targets(targets, [here]) or [planner.best(here)]
 
 
 def _lost_wheels(settings: Settings, path: Path) -> list[Finding]:

@@ -13,7 +13,7 @@ from tfenv.projects.requirements_files import Requirements, read_requirements
 from tfenv.request.model import ParsedRequest, check_env, parse_request
 from tfenv.request.settings import Settings
 from tfenv.request.target import TargetSpec
-from tfenv.runtime.request import Request, RequirementFiles
+from tfenv.runtime.request import Inferred, Request, RequirementFiles
 from tfenv.sources.network import Network
 from tfenv.util.credentials import redact
 
@@ -27,11 +27,12 @@ class Inputs:
 def read_inputs(settings: Settings, network: Network) -> Inputs:
     check_env(settings.env)
     listed = read_requirements(list(settings.requirements))
-    named = RequirementFiles()
+    named, inferred, code = RequirementFiles(), Inferred(), None
     if settings.project:
         from tfenv.api.named_project import with_project  # its readers are slow to import, and most deploys name none
 
-        settings, listed, named = with_project(settings.project, settings, listed)
+        read = with_project(settings.project, settings, listed)
+        settings, listed, named, inferred, code = read.settings, read.listed, read.named, read.inferred, read.code
     request = replace(
         parse_request(_read_build(settings, listed)),
         env=settings.env,
@@ -39,6 +40,8 @@ def read_inputs(settings: Settings, network: Network) -> Inputs:
         target=settings.target_spec,
         files=_describe_files(settings, listed, named),
         notes=tuple(listed.notes),
+        inferred=inferred,
+        code=code,
     )
     return Inputs(with_model(request), _extend_network(network, settings, listed))
 
@@ -97,6 +100,7 @@ def _read_build(settings: Settings, listed: Requirements) -> Request:
         ties=tuple(listed.ties),
         allow_unlisted=settings.allow_unlisted,
         pre=settings.pre or listed.pre,
+        exclude_newer=settings.exclude_newer,
         skip_imports=settings.skip_imports,
         model=os.fspath(settings.model or "") or None,
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfenv.api.inputs import as_typed, not_saved, read_inputs, read_request, read_with_flags
 from tfenv.deployer import pipeline
+from tfenv.deployer.attempts import attempt
 from tfenv.deployer.lock_step import Locked, keep_or_update
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.order import LockFile, Order, Scope
@@ -72,8 +73,10 @@ def lock_flags(flags: Settings, options: DeployOptions, output: Path, how: Seque
     """
     file = LockFile.read(output, options) if options.upgrade_packages else LockFile(output)
     if file.lock and not flags.given():
-        flags = _settings_in(file.lock, output)
-    inputs = read_inputs(flags, options.network)
+        inputs = read_inputs(_settings_in(file.lock, output), options.network)
+        inputs = replace(inputs, request=replace(inputs.request, inferred=file.lock.request.inferred))
+    else:
+        inputs = read_inputs(flags, options.network)
     prefix = ["tfenv", "lock", "-o", os.fspath(output), *how]
     locked = _lock_request(inputs.request, file, options.with_network(inputs.network), prefix)
     locked.lock.write(output)
@@ -95,9 +98,20 @@ def _lock_request(request: ParsedRequest, file: LockFile, options: DeployOptions
     order = Order(request=request, lock_file=file, options=options, prefix=prefix)
     targets = described_targets(request.target)
     if len(targets) > 1:
-        scope = Scope(request, targets)
-        return keep_or_update(replace(order, scope=scope), scope, None, None)
-    return pipeline.lock(order, None)
+        return _lock_shared(replace(order, scope=Scope(request, targets)), None, None)
+    return attempt(order, None, lambda order: _with_notes(order, pipeline.lock(order, None)))
+
+
+def _lock_shared(order: Order, here: Target | None, deployed: Lock | None) -> Locked:
+    def step(order: Order) -> Locked:
+        assert order.scope is not None
+        return _with_notes(order, keep_or_update(order, order.scope, here, deployed))
+
+    return attempt(order, deployed, step)
+
+
+def _with_notes(order: Order, locked: Locked) -> Locked:
+    return replace(locked, findings=tuple(dict.fromkeys((*order.request.notes, *locked.findings))))
 
 
 @disk_errors()
@@ -126,7 +140,7 @@ def lock_in_project(
     options = options.with_network(inputs.network)
     order = Order(request=request, lock_file=saved, scope=scope, options=options, prefix=["tfenv", "lock", *how])
     with refusals_in(project):
-        locked = keep_or_update(order, scope, here, deployed_lock_in(deployment_dir(None, project)))
+        locked = _lock_shared(order, here, deployed_lock_in(deployment_dir(None, project)))
     written = locked.lock
     findings = list(locked.findings)
     if typed := as_typed(flags):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tfenv.api.inputs import read_inputs
 from tfenv.deployer import pipeline
+from tfenv.deployer.attempts import attempt
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.order import LockFile, Order, Scope
 from tfenv.deployer.preconditions import check_deployable
@@ -184,7 +185,7 @@ def _described_target(inputs: MSBuildInputs, request: ParsedRequest) -> Target:
 
 def _lock_and_select(inputs: MSBuildInputs, order: Order, earlier: Lock | None) -> pipeline.Selected:
     try:
-        return pipeline.lock_and_select(order, earlier)
+        return attempt(order, earlier, lambda order: pipeline.lock_and_select(order, earlier))
     except TfenvError as problem:
         target = target_of(order.request, order.machine)
         has_others = order.scope is not None and len(order.scope.targets) > 1

@@ -19,9 +19,10 @@ from tfenv.projects.discovery import (
 )
 from tfenv.projects.editing import edited, with_packages, without_packages
 from tfenv.projects.project_file import read_settings
-from tfenv.request.model import parse_stored
+from tfenv.request.model import ParsedRequest, parse_stored
 from tfenv.request.settings import Settings, settings_of
 from tfenv.runtime.manifest import MANIFEST, read_accessible
+from tfenv.runtime.request import Inferred
 from tfenv.storage.folder import existing_manifest, hold_lock
 from tfenv.util.drafts import Rewrite
 
@@ -93,7 +94,14 @@ def _edit_deployment(folder: Path, change: Callable[[Settings], Settings], optio
     request = inputs.request
     if settings.model is None:  # none was asked for, or its file is not here
         request = replace(request, model=before.model, model_packages=before.model_packages)
+    if request.code is None:  # the project is not read again
+        request = replace(request, inferred=_still_inferred(before, request))
     return deploy_request(folder, request, options.with_network(inputs.network), is_edit=True)
+
+
+def _still_inferred(before: ParsedRequest, after: ParsedRequest) -> Inferred:
+    """A deployment's inference, without what it says of the packages whose lines the user has changed."""
+    return before.inferred.without({line.package for line in set(after.packages) - set(before.packages)})
 
 
 def _check_is_deployed(folder: Path) -> None:

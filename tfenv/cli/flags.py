@@ -59,8 +59,9 @@ request_options = option_group(
     ),
     _contents("-r", "--requirement", type=_PATH, multiple=True, help="A requirements file."),
     _contents("--constrain", metavar="REQUIREMENT", multiple=True, help="Limit a package, without installing it."),
-    _contents("--without", metavar="NAME", multiple=True, help="Leave out a package that the --project lists."),
+    _contents("--without", metavar="NAME", multiple=True, help="Leave out a package that the --project needs."),
     _contents("--pre", is_flag=True, help="Allow pre-releases of packages."),
+    _contents("--exclude-newer", metavar="DATE", help="Packages as they stood on that day; none for today's."),
     _contents("--skip-import", metavar="NAME", multiple=True, help="Do not import this package to verify it."),
     _contents("--env", metavar="KEY=VALUE", multiple=True, help="A variable to set when the runtime is activated."),
     _contents("--slim", is_flag=True, help="Drop what running a model never touches."),
@@ -100,7 +101,7 @@ _NETWORK_FLAGS = (
 )
 _SAME_NAME = (
     *("gpu", "tensorflow", "python", "libtensorflow", "source", "binding", "project", "allow_unlisted"),
-    *("model", "pre", "packages", "without", "slim", "target", "driver", "gfx", "rocm"),
+    *("model", "pre", "exclude_newer", "packages", "without", "slim", "target", "driver", "gfx", "rocm"),
 )
 CHOOSING_FLAGS = (
     *_BUILD_FLAGS,
@@ -111,6 +112,7 @@ CHOOSING_FLAGS = (
     "allow_unlisted",
     "model",
     "pre",
+    "exclude_newer",
     *_TARGET_FLAGS,
 )
 

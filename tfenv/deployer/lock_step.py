@@ -147,6 +147,7 @@ def _why_outdated(order: Order, lock: Lock) -> list[str]:
 def _locks_request(lock: Lock, asked: ParsedRequest) -> ParsedRequest:
     """The lock's own request, with what a run may add without changing any file of the lock."""
     stored = parse_stored(lock.folder_request()).skipping(asked.skip_imports)
+    stored = replace(stored, code=asked.code)
     return replace(stored, env=stored.env | asked.env, slim=stored.slim or asked.slim, model_path=asked.model_path)
 
 

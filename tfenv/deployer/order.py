@@ -21,6 +21,7 @@ from tfenv.runtime.selection import Machine
 from tfenv.storage.lockfile import Lock
 from tfenv.util.drafts import Rewrite
 from tfenv.util.files import read_optional
+from tfenv.verifier.workload import OnMisses, accept
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Order:
     options: DeployOptions
     prefix: Sequence[str]  # of suggested commands, as in `tfenv deploy DIR --offline`
     machine: Machine = field(default_factory=Machine.local)
+    on_misses: OnMisses = accept
 
     @cached_property
     def departures(self) -> list[str]:

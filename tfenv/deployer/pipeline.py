@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tfenv.deployer import lock_step
+from tfenv.deployer.attempts import attempt
 from tfenv.deployer.lock_step import Locked
 from tfenv.deployer.options import DeployOptions, DeployResult
 from tfenv.deployer.order import Order
@@ -49,8 +50,13 @@ def deploy(order: Order, destination: Destination, rewrites: Sequence[Rewrite] =
     """Locks, selects and syncs. If a step raises TfenvError, the folder and the project are as they were."""
     deployed = deployed_lock(destination.folder, existing_manifest(destination.folder, destination.arguments))
     check_builds = partial(check_preconditions, destination.folder, order.options, order.machine, order.request)
-    selected = lock_and_select(order, deployed, check_builds)
-    return sync(replace(selected, rewrites=(*rewrites, *selected.rewrites)), destination, order.options, order.machine)
+
+    def all_steps(order: Order) -> DeployResult:
+        selected = lock_and_select(order, deployed, check_builds)
+        selected = replace(selected, rewrites=(*rewrites, *selected.rewrites))
+        return sync(selected, replace(destination, on_misses=order.on_misses), order.options, order.machine)
+
+    return attempt(order, deployed, all_steps)
 
 
 def lock_and_select(

@@ -27,6 +27,7 @@ from tfenv.storage.lockfile import Lock
 from tfenv.storage.owners import is_from_build
 from tfenv.util.drafts import Rewrite, rewriting
 from tfenv.util.wording import counted
+from tfenv.verifier.workload import OnMisses, accept
 
 _READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 Verification = tuple[Runtime, list[Finding]]  # a runtime with its result, and what there is to tell of that
@@ -40,6 +41,7 @@ class Destination:
     arguments: Sequence[str]  # the flags to repeat if the folder is someone else's, and a new one is suggested
     in_project: bool  # a project commits its own lock, so the folder's is ignored by git
     read_model: ReadModel
+    on_misses: OnMisses = accept
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class FolderUpdate:
 
         workload = workload_of(self.folder, self.request or parse_stored(runtime.request), self.destination.read_model)
         self.options.progress.step(f"Verifying {runtime.label}")
-        return verify(self.folder, runtime, self.machine, workload)
+        return verify(self.folder, runtime, self.machine, replace(workload, on_misses=self.destination.on_misses))
 
     def switch_to(
         self,

@@ -45,12 +45,13 @@ def workload_digest(folder: Path, request: ParsedRequest) -> str:
 
 
 def _users_digest(folder: Path, request: ParsedRequest) -> str:
-    if not (request.packages or request.model or request.skip_imports):
+    uses = sorted(use.name for use in request.code.uses) if request.code else []
+    if not (request.packages or request.model or request.skip_imports or uses):
         return ""
     contents = {name: sha256_of(path) for name, path in _files_of(find_model(folder, request)).items()}
     # The stored lines as they were typed, and the same from any working folder: released manifests hold this digest.
     lines = [str(split_line(line).for_sharing()) for line in request.for_storage().build.packages]
-    return digest_of([sorted(lines), sorted(request.skip_imports), request.model_name, contents])[:16]
+    return digest_of([sorted(lines), sorted(request.skip_imports), request.model_name, contents, *uses])[:16]
 
 
 def find_model(folder: Path, request: ParsedRequest) -> Path | None:

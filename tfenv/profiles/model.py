@@ -45,6 +45,9 @@ class Packages:
     # The user's lines that name a location or a hash, as they were given.
     own_lines: tuple[PackageLine, ...] = field(default=(), compare=False, repr=False, metadata=TRANSIENT)
     pre: bool = field(default=False, metadata=OMIT_DEFAULT)
+    exclude_newer: str = field(default="", metadata=OMIT_DEFAULT)  # the day whose versions are taken
+    dates_all: bool = field(default=False, metadata=OMIT_DEFAULT)  # the day counts for TensorFlow's dependencies too
+    conda_python: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # conda's builds of the user's packages
     ties: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # each as PACKAGE from INDEX, by the index's name
     constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()

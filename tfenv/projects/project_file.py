@@ -5,6 +5,7 @@ import json
 import os
 import re
 from dataclasses import fields, replace
+from datetime import date
 from typing import Any
 
 from tfenv.deployer.targets import described_targets
@@ -78,6 +79,8 @@ def _read_value(project: Project, key: Key, spelling: str) -> Any:
         return _read_env(project, value)
     if key.shape is Shape.SWITCH and isinstance(value, bool):
         return value
+    if key.name == "exclude-newer" and isinstance(value, date):
+        value = value.isoformat()
     if key.shape is Shape.TEXT and isinstance(value, str):
         return _read_item(project, key, spelling, value)
     takes_one = key.shape is Shape.TEXT_OR_LIST or spelling.replace("_", "-") == key.flag

@@ -1,7 +1,11 @@
 """What a project's code uses of other packages, which verification looks up in the runtime."""
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from tfenv.profiles import names
 
 
 class Need(enum.IntEnum):
@@ -33,3 +37,28 @@ class Use:
         if self.cell:
             return f"{self.file}:cell {self.cell}:{self.line}"
         return f"{self.file}:{self.line}"
+
+    def describe(self, moved_to: str | None = None) -> str:
+        """The place and the name, for a list of missing names."""
+        if moved_to:
+            return f"{self.place}: {self.name}, which is now {moved_to}"
+        return f"{self.place}: {self.name}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectCode:
+    """What a deploy takes from reading a project. It is never stored, unlike the inference that came of it."""
+
+    uses: tuple[Use, ...] = ()  # the required ones
+    unknown: frozenset[str] = frozenset()  # the top-level modules that no package is known for
+    written: Mapping[str, date] = field(default_factory=dict)  # each file's last commit; empty with no history
+    is_release_named: bool = False  # by the project's instructions, so that no other date moves it
+    loose_pins: frozenset[str] = frozenset()  # packages whose pins were never meant for this release or Python
+    from_conda: Mapping[str, str] = field(default_factory=dict)  # conda's name for each package that it lists
+
+
+def missing_names(uses: Sequence[Use], release: str) -> list[Use]:
+    """The uses that the index says a release lacks, beside the stand-alone Keras that has most of them."""
+    indexed = [use for use in uses if use.module in names.ROOTS]
+    versions = (None, *names.keras_versions(release)) if indexed else (None,)
+    return min(([use for use in indexed if names.lacks(use.name, release, keras)] for keras in versions), key=len)

@@ -1,21 +1,27 @@
 """The one request that travels through tfenv, and the parsing that makes it from text."""
 
+import contextlib
 import functools
 import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
+from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tfenv.errors import TfenvError, bad_input
 from tfenv.findings import Finding, option
+from tfenv.profiles import dates
 from tfenv.profiles.bindings import Binding, find_binding
 from tfenv.profiles.model import Kind, Profile, Source
+from tfenv.request.code import ProjectCode
 from tfenv.request.requirements import (
     Requirement,
     Tie,
+    as_lower_bound,
     is_tensorflow,
     parse_constraints,
     parse_lines,
@@ -23,13 +29,14 @@ from tfenv.request.requirements import (
     texts,
 )
 from tfenv.request.target import TargetSpec
-from tfenv.runtime.request import FolderRequest, Request, RequirementFiles
+from tfenv.runtime.request import FolderRequest, Inferred, Request, RequirementFiles
 from tfenv.util.credentials import MASK, StoredValue, holds_credential
 from tfenv.util.files import VARIABLE_NAME, file_name_of
 from tfenv.util.package_lines import without_hashes
 from tfenv.util.wording import listing
 
 ENV_EXAMPLE = "Write it like this:  --env TF_CPP_MIN_LOG_LEVEL=2"
+NO_DATE = "none"  # for --exclude-newer: today's packages, whatever date the project would give
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +56,12 @@ class ParsedRequest:
     overrides: tuple[Requirement, ...] = ()  # a project's lines that replace what packages require
     ties: tuple[Tie, ...] = ()
     pre: bool = False
+    exclude_newer: str | None = None  # a day, or NO_DATE
     skip_imports: tuple[str, ...] = ()
     model: str | None = None  # the path that was given; in a stored request, only the name
     model_packages: tuple[Requirement, ...] = ()  # what reading the model showed it to need
+    inferred: Inferred = field(default_factory=Inferred)
+    code: ProjectCode | None = field(default=None, compare=False)  # None unless a Python project was read in this run
     env: dict[str, str] = field(default_factory=dict)
     slim: bool = False
     target: TargetSpec = field(default_factory=TargetSpec)
@@ -63,8 +73,18 @@ class ParsedRequest:
 
     @cached_property
     def lines(self) -> tuple[Requirement, ...]:
-        """Every package that is asked for, the model's too."""
-        return tuple(dict.fromkeys((*self.packages, *self.model_packages)))
+        """Every package to install: those that are asked for, the model's, and the inferred ones."""
+        inferred = self.inferred
+        lines = (*self.packages, *self.model_packages, *parse_lines(inferred.packages))
+        kept = [line for line in lines if line.package not in inferred.left_out]
+        return tuple(dict.fromkeys(as_lower_bound(line) if line.package in inferred.lifted else line for line in kept))
+
+    @cached_property
+    def dispensable(self) -> frozenset[str]:
+        """The packages whose failure is only a warning: the inferred ones, and those that the code never imports."""
+        inferred = {line.package for line in parse_lines(self.inferred.packages)}
+        asked = {line.package for line in (*self.packages, *self.model_packages)}
+        return frozenset((inferred - asked) | set(self.inferred.unused))
 
     @cached_property
     def other_lines(self) -> tuple[Requirement, ...]:
@@ -82,10 +102,36 @@ class ParsedRequest:
         return join_specifiers(*limits, _parse_release(self.tensorflow))
 
     def specifier_for(self, profile: Profile) -> str:
-        """The releases that the user named, or else those that the binding was built for. Empty means any."""
-        if self.binding and not self.specifier:
-            return self.binding.built_for(profile)
-        return self.specifier
+        """The releases that the user named, or else the binding's, narrowed to those that suit the code if any do.
+
+        Empty means any.
+        """
+        named = self.specifier
+        if self.binding and not named:
+            named = self.binding.built_for(profile)
+        suited = join_specifiers(named, self.inferred.tensorflow)
+        if suited != named and dates.minor_releases(suited):
+            return suited
+        return named
+
+    @cached_property
+    def day(self) -> date | None:
+        """The day whose packages are taken: the user's, or else the inferred one."""
+        return parse_day(self.exclude_newer or self.inferred.exclude_newer or NO_DATE)
+
+    @cached_property
+    def preferred_release(self) -> str:
+        """The release to come nearest to, of those that are allowed. Empty means the newest."""
+        if self.inferred.release or self.day is None:
+            return self.inferred.release
+        return dates.release_on(self.day, dates.minor_releases())
+
+    @cached_property
+    def preferred_python(self) -> str:
+        """The Python to come nearest to, of those that are allowed. Empty means the catalog's choice."""
+        if self.inferred.python or self.day is None:
+            return self.inferred.python
+        return dates.python_on(self.day)
 
     @property
     def binding_limits_release(self) -> bool:
@@ -137,6 +183,10 @@ class ParsedRequest:
     def without_release_lines(self) -> "ParsedRequest":
         return replace(self, packages=tuple(line for line in self.packages if not line.limits_release))
 
+    def inferring(self, **changes: Any) -> "ParsedRequest":
+        """A copy with these fields of its inference changed."""
+        return replace(self, inferred=replace(self.inferred, **changes))
+
     def for_this_machine(self) -> "ParsedRequest":
         return replace(self, target=TargetSpec())
 
@@ -158,14 +208,21 @@ class ParsedRequest:
             constraints=texts(self.constraints),
             allow_unlisted=self.allow_unlisted,
             pre=self.pre,
+            exclude_newer=self.exclude_newer,
             skip_imports=self.skip_imports,
             model=self.model,
             model_packages=texts(self.model_packages),
             overrides=texts(self.overrides),
             ties=texts(self.ties),
         )
-        arguments = self.target.arguments()
-        return FolderRequest(build=build, env=self.env, slim=self.slim, target_arguments=arguments, files=self.files)
+        return FolderRequest(
+            build=build,
+            env=self.env,
+            slim=self.slim,
+            target_arguments=self.target.arguments(),
+            files=self.files,
+            inferred=self.inferred,
+        )
 
     def for_storage(self) -> FolderRequest:
         """The text with wheels by file name, since a path is this machine's and an address may hold credentials."""
@@ -210,6 +267,7 @@ def parse_request(build: Request) -> ParsedRequest:
         overrides=parse_lines(build.overrides),
         ties=tuple(map(Tie.parse, build.ties)),
         pre=build.pre,
+        exclude_newer=None if build.exclude_newer is None else str(parse_day(build.exclude_newer) or NO_DATE),
         skip_imports=tuple(build.skip_imports),
         model=os.fspath(build.model or "") or None,
         model_packages=parse_lines(build.model_packages),
@@ -228,7 +286,20 @@ def parse_stored(stored: FolderRequest) -> ParsedRequest:
         slim=stored.slim,
         target=TargetSpec.from_arguments(stored.target_arguments),
         files=stored.files,
+        inferred=stored.inferred,
     )
+
+
+def parse_day(text: str) -> date | None:
+    """The day that --exclude-newer names, or None for "none". Of a time stamp, which uv takes too, the day counts."""
+    text = str(text).strip()
+    if text.lower() == NO_DATE:
+        return None
+    with contextlib.suppress(ValueError):
+        if match := re.fullmatch(r"([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})(?:[Tt ][0-9:.+Zz-]{5,30})?", text):
+            return date(*map(int, match.groups()))
+    fix = f"Write it like 2021-09-01, with the year first. For today's packages, write {NO_DATE}."
+    raise bad_input("bad-date", f"{text[:100]!r} is not a date", fix=fix)
 
 
 def check_env(env: Mapping[str, str]) -> None:

@@ -67,6 +67,13 @@ def parse_lines(lines: Iterable[str]) -> tuple[Requirement, ...]:
     return tuple(map(parse_line, lines))
 
 
+def as_lower_bound(line: Requirement) -> Requirement:
+    """The line without its upper ends, as in keras>=2.2.2 for keras==2.2.2."""
+    clauses = [clause for clause in SpecifierSet(line.specifier) if clause.operator in ("==", "~=", ">=", ">")]
+    specifier = ",".join(f">={clause.version.removesuffix('.*').partition('+')[0]}" for clause in clauses)
+    return parse_line(str(replace(line, specifier=specifier, hashes=())))
+
+
 def parse_constraints(lines: Iterable[str]) -> tuple[Requirement, ...]:
     constraints = parse_lines(lines)
     for line in constraints:

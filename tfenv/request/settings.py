@@ -69,6 +69,7 @@ KEYS = (
     Key("constraints", Shape.LIST, '["numpy<2"]', flag="constrain"),
     Key("without", Shape.LIST, '["imagemagick"]'),
     Key("pre", Shape.SWITCH, "true"),
+    Key("exclude-newer", Shape.TEXT, '"2021-09-01"'),
     Key("skip-imports", Shape.LIST, '["opencv-python"]', flag="skip-import"),
     Key("slim", Shape.SWITCH, "true"),
     Key("directory", Shape.TEXT, '"tf-runtime"', is_path=True),
@@ -102,6 +103,7 @@ class Settings:
     constraints: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
     pre: bool = False
+    exclude_newer: str | None = None
     skip_imports: tuple[str, ...] = ()
     slim: bool = False
     env: dict[str, str] = field(default_factory=dict)
@@ -189,6 +191,7 @@ def settings_of(request: ParsedRequest) -> Settings:
         requirements=tuple(map(Path, files.paths)),
         constraints=tuple(line for line in build.constraints if line not in files.constraints),
         without=files.without,
+        exclude_newer=request.exclude_newer,
         skip_imports=request.skip_imports,
         slim=request.slim,
         env=dict(request.env),

@@ -66,7 +66,8 @@ def alternatives(
 def for_any_release(request: ParsedRequest) -> ParsedRequest:
     """The request without all that limits TensorFlow's release."""
     constraints = tuple(line for line in request.constraints if not is_tensorflow(line))
-    return replace(request.without_release_lines(), tensorflow=None, allow_unlisted=False, constraints=constraints)
+    unlimited = request.without_release_lines().inferring(tensorflow="")
+    return replace(unlimited, tensorflow=None, allow_unlisted=False, constraints=constraints)
 
 
 def leaves_version_1(request: ParsedRequest, other: ParsedRequest) -> bool:

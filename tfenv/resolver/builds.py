@@ -17,6 +17,7 @@ from tfenv.request.requirements import (
     texts,
 )
 from tfenv.util.package_lines import Origin, PackageLine, without_hashes
+from tfenv.util.versions import older, position
 from tfenv.util.wording import listing
 
 
@@ -66,6 +67,13 @@ def with_own_lines(packages: Packages, request: ParsedRequest, platform: Platfor
     return replace(packages, own_lines=own, locations=locations)
 
 
+def best_first(pythons: Sequence[str], preferred: str) -> list[str]:
+    """The Pythons from the preferred one down, and then up, since old packages have wheels for old Pythons."""
+    if not preferred:
+        return list(pythons)
+    return sorted(pythons, key=lambda python: (older(preferred, python), abs(position(python) - position(preferred))))
+
+
 def _ruled_out(offer: Offer, request: ParsedRequest, pythons: list[str]) -> Finding:
     lines = [line for python in pythons for line in _against(offer, request, python)]
     limits = dict.fromkeys(str(replace(line, hashes=())) for line in lines)
@@ -85,7 +93,7 @@ def _python_choices(offer: Offer, request: ParsedRequest) -> list[str]:
 
 
 def _deployable_pythons(offer: Offer, request: ParsedRequest) -> list[str]:
-    wanted = allowed_pythons(request.wanted_python)
+    wanted = best_first(allowed_pythons(request.wanted_python), request.preferred_python)
     if request.binding:
         wanted = [python for python in wanted if allows_python(request.binding.row.embeds, python)]
     usable = _usable_pythons(offer)
@@ -122,6 +130,9 @@ def _packages(offer: Offer, request: ParsedRequest, python: str) -> Packages:
         join_packages(*parts),
         ties=tuple(dict.fromkeys(tie.rule for tie in request.ties if applies(tie.marker, platform, python))),
         pre=request.pre,
+        exclude_newer=str(request.day or "") if request.kind is Kind.PYTHON else "",
+        dates_all=request.inferred.dates_all,
+        conda_python=request.inferred.conda,
         archive=offer.packages.archive,
         nuget=offer.packages.nuget,
         wheel_files=tuple(line.file_name for line in lines if line.origin is Origin.WHEEL),

@@ -14,7 +14,7 @@ from tfenv.request.requirements import allowed_pythons, allows_python
 from tfenv.resolver.builds import make_build, python_problem
 from tfenv.resolver.pins import Incompatibility, Pins, badness, incompatibilities
 from tfenv.resolver.plan import Rejection
-from tfenv.util.versions import minor, numbers
+from tfenv.util.versions import minor, numbers, position
 from tfenv.util.wording import listing
 
 _LOWER_BOUND = re.compile(r"(?:==|>=|~=)([0-9]+(?:\.[0-9]+)*(?:(?:rc|a|b)[0-9]+)?)")
@@ -83,7 +83,10 @@ def fitting_builds(profile: Profile, request: ParsedRequest, target: Target) -> 
 
 
 def _best(profile: Profile, request: ParsedRequest, target: Target) -> Search:
-    """The newest offer that fits. One that the catalog doubts, or that suits the packages less, is the last resort."""
+    """The offer that fits and is the newest, or the nearest to a preferred release.
+
+    One that the catalog doubts, or that suits the packages less, is the last resort.
+    """
     offers = all_offers(profile, request, target)
     specifier = request.specifier_for(profile)
     wanted = [offer for offer in offers if catalog.matches(offer.tensorflow, specifier)]
@@ -91,7 +94,7 @@ def _best(profile: Profile, request: ParsedRequest, target: Target) -> Search:
         return _ruled_out(profile, why_none_matches(profile, request, target, offers))
     rejected = []
     fitting: list[tuple[Offer, list[Incompatibility]]] = []
-    for offer in wanted:
+    for offer in _preferred_first(wanted, request.preferred_release):
         if problem := _problem(offer, request, target):
             rejected.append(Rejection(profile, offer.tensorflow, problem))
             continue
@@ -104,6 +107,18 @@ def _best(profile: Profile, request: ParsedRequest, target: Target) -> Search:
     best = min(fitting, key=lambda entry: (badness(entry[1]), bool(entry[0].doubt)))
     rejected += [_passed_over(*entry) for entry in fitting[: fitting.index(best)]]
     return _found(best[0], request, rejected)
+
+
+def _preferred_first(offers: list[Offer], release: str) -> list[Offer]:
+    """The offers by their distance from the release, older before newer. Wheels stay before any other source."""
+    if not release:
+        return offers
+
+    def distance(offer: Offer) -> tuple[bool, int, int, bool]:
+        steps = position(offer.tensorflow) - position(release)
+        return offer.source is not offers[0].source, abs(steps), steps, offer.tensorflow != release
+
+    return sorted(offers, key=distance)
 
 
 def _incompatibilities_of(offer: Offer, request: ParsedRequest) -> list[Incompatibility]:

@@ -12,7 +12,7 @@ from tfenv.request.model import ParsedRequest
 from tfenv.resolver.candidates import Search, fitting_builds, search
 from tfenv.resolver.pins import Pins, describe_limits
 from tfenv.resolver.plan import Plan, Rejection
-from tfenv.util.versions import minor, older
+from tfenv.util.versions import minor, numbers
 
 
 def choose(request: ParsedRequest, target: Target) -> Plan:
@@ -125,7 +125,7 @@ def explain(build: Build, request: ParsedRequest, target: Target, rejected: Sequ
     elif not request.profiles and not target.gpus:
         advice = f"For a machine or an image that will have one, pass {option('--gpu')}."
         yield f"No GPU is in sight, so this is the CPU build. {advice}"
-    yield from _releases_passed_over(build, rejected)
+    yield from _releases_passed_over(build, rejected, request.preferred_release)
     pins = Pins.in_request(request, build.requires.platform, build.wheel_python)
     yield from describe_limits(pins, build.tensorflow)
     yield from build.reasons
@@ -156,23 +156,24 @@ def _profiles_ruled_out(build: Build, rejected: Sequence[Rejection]) -> Iterator
         yield f"The {profile} profile is out: {reason.title}. {reason.cause} {reason.fix}".strip()
 
 
-def _releases_passed_over(build: Build, rejected: Sequence[Rejection]) -> Iterator[str]:
-    """One sentence for each kind of problem that the profile's newer minor releases have."""
+def _releases_passed_over(build: Build, rejected: Sequence[Rejection], preferred: str) -> Iterator[str]:
+    """One sentence for each kind of problem that the profile's better minor releases have."""
     by_code: dict[str, list[Rejection]] = {}
     for rejection in rejected:
-        is_newer = older(minor(build.tensorflow), _minor_release(rejection))
-        if is_newer and rejection.profile is build.profile:
+        if _minor_release(rejection) != minor(build.tensorflow) and rejection.profile is build.profile:
             by_code.setdefault(rejection.reason.code, []).append(rejection)
     for group in by_code.values():
         nearest = group[-1].reason
         yield f"Passed over {_span(group)}: {nearest.title}. {nearest.cause}"
-    if not by_code:
+    if not by_code and preferred:
+        yield f"Of the releases that the request allows and that fit, it is the nearest to {minor(preferred)}."
+    elif not by_code:
         yield f"{build.tensorflow} is the newest release that the request allows and that fits."
 
 
-def _span(newest_first: list[Rejection]) -> str:
-    newest = _minor_release(newest_first[0])
-    oldest = _minor_release(newest_first[-1])
+def _span(rejections: list[Rejection]) -> str:
+    newest = max(map(_minor_release, rejections), key=numbers)
+    oldest = min(map(_minor_release, rejections), key=numbers)
     if newest == oldest:
         return oldest
     return f"{oldest} to {newest}"

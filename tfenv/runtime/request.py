@@ -4,8 +4,9 @@ Only the start-up check works with this form. Everything else reads it into requ
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any
 
 from tfenv.errors import bad_input
@@ -13,9 +14,11 @@ from tfenv.findings import Command
 from tfenv.util.credentials import MASK, holds_credential, redact
 from tfenv.util.files import VARIABLE_NAME
 from tfenv.util.package_lines import split_line, without_hashes
-from tfenv.util.records import OMIT_DEFAULT, TRANSIENT
+from tfenv.util.records import OMIT_DEFAULT, TRANSIENT, checked
+from tfenv.util.versions import is_dotted
 
 _TENSORFLOW = ("tensorflow", "tensorflow-cpu", "tensorflow-gpu")
+_DOTTED_OR_EMPTY = checked(lambda text: not text or is_dotted(text), "a version")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,7 @@ class Request:
     constraints: Sequence[str] = ()
     allow_unlisted: bool = False
     pre: bool = field(default=False, metadata=OMIT_DEFAULT)
+    exclude_newer: str | None = field(default=None, metadata=OMIT_DEFAULT)  # a day, as 2021-09-01, or "none"
     skip_imports: Sequence[str] = field(default=(), metadata=OMIT_DEFAULT)
     model: str | None = field(default=None, metadata=OMIT_DEFAULT)  # its path; stored by name only
     model_packages: Sequence[str] = field(default=(), metadata=OMIT_DEFAULT)  # what reading the model showed it to need
@@ -46,6 +50,8 @@ class Request:
             value = getattr(self, name)
             if value and isinstance(value, str | os.PathLike):  # one item, not a sequence of letters
                 object.__setattr__(self, name, (os.fspath(value),))
+        if isinstance(self.exclude_newer, date):
+            object.__setattr__(self, "exclude_newer", self.exclude_newer.isoformat())
         for name in ("tensorflow", "python"):
             value = getattr(self, name)
             if not isinstance(value, str | None):
@@ -73,6 +79,8 @@ class Request:
             yield "--allow-unlisted", ""
         if self.pre:
             yield "--pre", ""
+        if self.exclude_newer:
+            yield "--exclude-newer", self.exclude_newer
         for name in self.skip_imports:
             yield "--skip-import", name
 
@@ -95,6 +103,34 @@ class RequirementFiles:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Inferred:
+    """What tfenv worked out from a project's code and history. All that was asked for outranks it.
+
+    A lock keeps it, and is not out of date when the code or the history would now give something else.
+    """
+
+    tensorflow: str = field(default="", metadata=OMIT_DEFAULT)  # the specifier of the releases that suit the code
+    release: str = field(default="", metadata=OMIT_DEFAULT | _DOTTED_OR_EMPTY)  # the nearest to this one is taken
+    python: str = field(default="", metadata=OMIT_DEFAULT | _DOTTED_OR_EMPTY)  # likewise
+    exclude_newer: str = field(default="", metadata=OMIT_DEFAULT)  # the day whose packages are taken
+    dates_all: bool = field(default=False, metadata=OMIT_DEFAULT)  # TensorFlow's dependencies are of that day too
+    packages: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # lines for what is imported and not declared
+    # Names of packages.
+    unused: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # declared, and never imported
+    left_out: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # they could not be installed
+    lifted: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # their pins count only as lower bounds
+    conda: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # conda's builds stand in for their source
+
+    def without(self, names: Collection[str]) -> "Inferred":
+        """A copy that says nothing of these packages, since the user has decided on them."""
+        lists = ("packages", "unused", "left_out", "lifted")
+        kept: dict[str, Any] = {
+            name: tuple(line for line in getattr(self, name) if split_line(line).package not in names) for name in lists
+        }
+        return replace(self, **kept)
+
+
+@dataclass(frozen=True, kw_only=True)
 class FolderRequest:
     """All that the user asked of a deployment folder."""
 
@@ -103,6 +139,7 @@ class FolderRequest:
     slim: bool = False
     target_arguments: tuple[str, ...] = ()  # the flags that describe another machine, such as --platform
     files: RequirementFiles = field(default=RequirementFiles(), compare=False, metadata=OMIT_DEFAULT)
+    inferred: Inferred = field(default=Inferred(), metadata=OMIT_DEFAULT)
 
     def with_build(self, **changes: Any) -> "FolderRequest":
         """A copy with these fields of the build changed."""

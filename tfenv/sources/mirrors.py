@@ -25,6 +25,8 @@ class Indexes:
     trusted_hosts: Sequence[str] = ()
     no_index: bool = False
     first_match: bool = False
+    # Whether pages that were just fetched serve again, though a mirror allows no caching. Dating runs uv many times.
+    reuses_pages: bool = False
 
     @property
     def searched(self) -> list[PackageIndex]:

@@ -57,7 +57,7 @@ _PACKAGES = (
     "archive",
     "nuget",
 )
-_PACKAGES_IF_SET = ("sources", "pre", "ties")
+_PACKAGES_IF_SET = ("sources", "pre", "ties", "exclude_newer", "dates_all", "conda_python")
 _CUDA = ("version", "cudnn", "libraries")
 _REQUIRES = ("platform", "glibc", "macos", "wsl", "cpu_flags", "libraries")
 _GPU = ("vendor", "nvml", "gfx", "rocm")
@@ -157,7 +157,7 @@ class Lock:
             schema=SHARED_FORMAT,
             env=request.env,
             slim=request.slim,
-            request=FolderRequest(build=request.build),
+            request=FolderRequest(build=request.build, inferred=request.inferred),
             targets=tuple(sorted(targets, key=lambda target: target.platform)),
             machines=tuple(machines),
             runtimes=tuple(replace(locked, build=replace(locked.build, reasons=())) for locked in by_platform),

@@ -1,10 +1,11 @@
 """Imports the user's packages beside TensorFlow, and tells an incompatible one from one that this machine stops."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from tfenv.request.code import Use
 from tfenv.util.process import Outcome
 from tfenv.util.records import load
 from tfenv.verifier.engine import Job, run_script, time_limit
@@ -45,6 +46,7 @@ class Attempt:
     found: bool = True
     failure: Failure | None = None
     lazy: tuple[Failure, ...] = ()  # of names that it imports on first use
+    misses: dict[str, Failure] = field(default_factory=dict)  # by dotted name, where the code's names were looked up
     ended: Outcome | None = None  # the process, if it ended during this import
 
     @property
@@ -59,24 +61,32 @@ class Importer:
     after_tensorflow: bool = True
 
     def attempt(self, packages: Sequence[Installed]) -> dict[str, Attempt]:
-        """An attempt for each, by name. After a crash, a new process goes on with the next."""
+        """An attempt for each package, by name."""
+        return self._run_all({package.name: self._task(package) for package in packages})
+
+    def look_up(self, uses: Mapping[str, Sequence[Use]]) -> dict[str, Attempt]:
+        """An attempt for each top-level module, which tells the names that it lacks."""
+        names = {module: [(use.name, use.imported) for use in each] for module, each in uses.items()}
+        return self._run_all({module: {"name": module, "uses": each} for module, each in names.items()})
+
+    def _run_all(self, tasks: Mapping[str, Mapping[str, object]]) -> dict[str, Attempt]:
+        """Runs the tasks in one process. After a crash, a new process goes on with the next."""
         attempts: dict[str, Attempt] = {}
-        while pending := [package for package in packages if package.name not in attempts]:
+        while pending := {name: task for name, task in tasks.items() if name not in attempts}:
             attempts |= self._run(pending)
         return attempts
 
-    def _run(self, packages: list[Installed]) -> dict[str, Attempt]:
+    def _run(self, tasks: Mapping[str, Mapping[str, object]]) -> dict[str, Attempt]:
         seconds = time_limit(_SECONDS_EACH)
-        tasks = [self._task(package) for package in packages]
-        task = {"packages": tasks, "seconds_each": seconds, "after_tensorflow": self.after_tensorflow}
+        task = {"packages": list(tasks.values()), "seconds_each": seconds, "after_tensorflow": self.after_tensorflow}
         outcome = run_script(self.job, "imports.py", task, time_limit(self.job.default_time_limit) + seconds)
         facts = outcome.reported()
         attempts = {}
-        for package in packages:
-            if reported := facts.get(f"imported {package.name}"):
-                attempts[package.name] = load(Attempt, reported)
+        for name in tasks:
+            if reported := facts.get(f"imported {name}"):
+                attempts[name] = load(Attempt, reported)
             else:
-                attempts[package.name] = Attempt(ended=outcome)
+                attempts[name] = Attempt(ended=outcome)
                 break
         return attempts
 
@@ -102,7 +112,7 @@ def first_failure(attempt: Attempt) -> Failure | None:
 
 
 def excuse(package: Installed, attempt: Attempt, installed: dict[str, Installed]) -> str | None:
-    """Why a failed import says nothing against the package, in a sentence that holds no path. None for a misfit."""
+    """Why a failed import says nothing against the package, in a sentence that holds no path. None if it does."""
     if attempt.timed_out:
         return "Its import did not end in time."
     if attempt.ended:
@@ -119,6 +129,16 @@ def excuse(package: Installed, attempt: Attempt, installed: dict[str, Installed]
     if _is_a_plugin(package, failure, installed):
         return f"It needs the module {failure.missing}, which it does not declare."
     return None
+
+
+def machine_lack(attempt: Attempt) -> str | None:
+    """What this machine lacks for the names that were not found, in a sentence. None if a package is to blame."""
+    if attempt.timed_out:
+        return "Its import did not end in time."
+    if attempt.ended:
+        return _excuse_for_ending(attempt.ended.status or 0, attempt.ended.stderr)
+    lacks = list(map(_lacking, attempt.misses.values()))
+    return f"It needs {lacks[0]}." if all(lacks) else None
 
 
 def _is_about_tensorflow(failure: Failure) -> bool:

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tfenv.errors import Exit, TfenvError
-from tfenv.findings import Action, Command, Finding, Fix, Manual, error, warning
+from tfenv.findings import Action, Command, Finding, Fix, Manual, Severity, error, warning
 from tfenv.profiles import catalog, companions
 from tfenv.profiles.catalog import ceiling_of, verified_versions
 from tfenv.profiles.companions import LEGACY_KERAS
@@ -148,15 +148,23 @@ def verify_packages(
     packages: list[Installed], importer: Importer, advice: PackageAdvice, shown: Shown
 ) -> list[Installed]:
     """Imports the packages, and returns those that import here. Raises TfenvError for an incompatible one."""
+    request = advice.request
     packages = [package for package in _not_skipped(packages, advice, shown) if package.modules()]
+    if request.code:  # verify_code imports what the code does
+        packages = [each for each in packages if each.name not in request.dispensable - set(request.inferred.unused)]
     attempts = importer.attempt(packages)
     imported = []
     for index, package in enumerate(packages):
         attempt = attempts[package.name]
+        if package.name in request.dispensable and _is_incompatible(package, attempt, importer):
+            failure = replace(advice.finding(package, attempt), code="import-not-shown", severity=Severity.WARNING)
+            shown.could_not(f"that {package.name} imports", "It fails, and the project may do without it.", failure)
+            continue
         if index and _is_incompatible(package, attempt, importer):  # one that came before it may be to blame
             attempt = importer.attempt([package])[package.name]
         if _is_incompatible(package, attempt, importer):
-            others = [each for each in packages[index + 1 :] if _is_incompatible(each, attempts[each.name], importer)]
+            later = [each for each in packages[index + 1 :] if each.name not in request.dispensable]
+            others = [each for each in later if _is_incompatible(each, attempts[each.name], importer)]
             raise TfenvError(_naming_others(advice.finding(package, attempt), others), Exit.PROBLEM)
         if has_failed(attempt):
             why = excuse(package, attempt, importer.installed) or ""
@@ -178,7 +186,8 @@ def _not_skipped(packages: list[Installed], advice: PackageAdvice, shown: Shown)
     """A package is skipped by its name or by its module's."""
     request = advice.request
     skipped = {str(canonicalize_name(name)): name for name in request.skip_imports}
-    known = {line.package for line in request.packages}  # those for another platform too
+    known = {line.package for line in request.lines}  # those for another platform too
+    known |= {canonicalize_name(use.module) for use in (request.code.uses if request.code else ())}
     kept = []
     for package in packages:
         names = {package.name, *map(canonicalize_name, package.modules())}

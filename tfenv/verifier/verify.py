@@ -21,6 +21,7 @@ from tfenv.util.parallel import meanwhile
 from tfenv.util.wording import listing
 from tfenv.verifier import cuda
 from tfenv.verifier.cards import Runs, run_on_free_cards
+from tfenv.verifier.code import verify_code
 from tfenv.verifier.cuda import check_xla_tools
 from tfenv.verifier.engine import Job, failed, run_tensorflow
 from tfenv.verifier.imports import Importer
@@ -176,15 +177,20 @@ def _check_cuda_files(root: Path, runtime: Runtime, build: Build) -> None:
 
 
 def verify_workload(folder: Path, runtime: Runtime, locked: LockedRuntime, workload: Workload, job: Job) -> Shown:
-    """Imports the user's packages and loads their model. Raises TfenvError for one that is incompatible."""
+    """Imports the user's packages, looks up their code's names and loads their model.
+
+    Raises TfenvError for a package or a model that is incompatible.
+    """
     asked = workload.request
     shown = Shown()
     modules: list[str] = []
-    if runtime.kind is Kind.PYTHON and (asked.lines or asked.skip_imports):
+    if runtime.kind is Kind.PYTHON and (asked.lines or asked.skip_imports or asked.code):
         installed = installed_in(layout.site_packages(job.root, locked.build))
         advice = PackageAdvice(folder, runtime, workload.request, installed)
         imported = verify_packages(asked_for(locked, installed), Importer(job, installed), advice, shown)
         modules = [module for package in imported if package.is_for_tensorflow for module in package.modules()]
+        if asked.code and asked.code.uses:
+            workload.on_misses(verify_code(asked.code, Importer(job, installed), advice, shown))
     if workload.model:
         ModelCheck(folder, runtime, workload.request, workload.model, shown).run(job, modules)
     elif name := asked.model_name:

@@ -1,13 +1,21 @@
 """The packages and the model to verify, and what their checks have shown."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tfenv.findings import Finding
+from tfenv.request.code import Use
 from tfenv.request.model import ParsedRequest
 from tfenv.util.files import file_name_of
 from tfenv.util.records import Choice
 
 COPY_THE_MODEL_AGAIN = "Copy or download it again, and compare its size with the original's."
+# Is given the code's names that other versions might have. It may raise, to have the runtime given up.
+OnMisses = Callable[[Sequence[Use]], None]
+
+
+def accept(misses: Sequence[Use]) -> None:
+    """Keeps the runtime whatever it lacks."""
 
 
 class Format(Choice):
@@ -57,6 +65,7 @@ class Workload:
     request: ParsedRequest  # suggested commands are made from it
     model: TrainedModel | None = None  # None if none was asked for, or it is not at hand
     digest: str = ""  # see Runtime.stack_digest
+    on_misses: OnMisses = accept
 
 
 @dataclass

@@ -15,7 +15,7 @@ from pathlib import Path
 from tfenv.errors import bad_input
 from tfenv.profiles.imports import providers
 from tfenv.projects.code import pythons
-from tfenv.projects.code.folders import CODE, OwnModules, Role, describes_setup, modules_of, role_of, walk
+from tfenv.projects.code.folders import CODE, OwnModules, Role, describes_setup, is_readme, modules_of, role_of, walk
 from tfenv.projects.code.guards import FRAMEWORKS
 from tfenv.projects.code.notebooks import NOTEBOOK_LIMIT, Notebook, NotPython, read_notebook
 from tfenv.projects.code.syntax import Reading, read_source
@@ -28,6 +28,7 @@ _MARKS, _MOST_MARKS = "\n,.([=+", 80_000
 # Parsing takes about a second a megabyte. Up to the first amount every file is parsed, up to the second those that
 # show a new name of TensorFlow or Keras, and up to the third those that import a new module.
 _PARSE_ALL, _PARSE_NEW_NAMES, _PARSE_NEW_MODULES = 3 * MB // 2, 5 * MB // 2, 7 * MB // 2
+_MOST_OTHERS = 200
 _MOST_READ = 400 * MB
 _GLANCE_SECONDS, _GLANCE_BYTES, _GLANCE_ENTRIES, _GLANCE_DEPTH = 0.08, MB // 4, 2000, 2
 
@@ -113,8 +114,16 @@ def _read_folder(root: Path) -> Code:
     has_program = any(use.module in FRAMEWORKS for file in program for use in file.reading.uses)
     has_program |= any(file.mentions_framework and file.reading.python_2 for file in program)
     last_role = Role.PROGRAM if has_program else Role.EXAMPLE
-    others = [root / name for name in found if describes_setup(name) and role_of(name) <= last_role]
-    return replace(_summary(names, files, skipped, last_role), other_files=tuple(others))
+    others = [name for name in found if describes_setup(name) and role_of(name) <= last_role]
+    others_of_all = [root / name for name in others[:_MOST_OTHERS] if _speaks_for_all(name, names)]
+    return replace(_summary(names, files, skipped, last_role), other_files=tuple(others_of_all))
+
+
+def _speaks_for_all(file: str, code: Sequence[str]) -> bool:
+    """Whether a README or a list of packages is the whole project's, and not that of one lesson or tool among many."""
+    folder = file[: file.rfind("/") + 1]
+    count = sum(name.startswith(folder) for name in code)
+    return not count or 2 * count >= len(code) or (folder.count("/") == 1 and not is_readme(file.removeprefix(folder)))
 
 
 def _read_within_budget(root: Path, names: Iterable[str], own: OwnModules) -> tuple[list[_File], list[str]]:

@@ -1,8 +1,10 @@
 """Chooses among a project's files, and puts together what they say."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -33,11 +35,15 @@ _ORDER = (
     Kind.ENVIRONMENT,
     Kind.REQUIREMENTS,
 )
+_MOST_SUBFOLDERS = 20
 _TENSORFLOW_EXTRAS = ("tensorflow", "tf", "cpu", "tensorflow-cpu", "tf-cpu", "gpu", "tensorflow-gpu", "tf-gpu", "cuda")
 
 
-def read_chosen_files(path: Path, metadata: Reading, wants_gpu: bool) -> Reading:
-    """All that the project asks for: its package's metadata, below the best of its other files or the one named."""
+def read_chosen_files(path: Path, metadata: Reading, wants_gpu: bool, below: Sequence[Path] = ()) -> Reading:
+    """All that the project asks for: its package's metadata, below the best of its other files or the one named.
+
+    The files `below` are those of its subfolders, which count only if nothing at the top lists a package.
+    """
     root = root_of(path)
     files = files_in(root)
     if metadata.workspace:
@@ -45,10 +51,23 @@ def read_chosen_files(path: Path, metadata: Reading, wants_gpu: bool) -> Reading
     kind = kind_of(path)
     if kind is None or os.path.isdir(path):
         reading = _best(files, metadata, wants_gpu)
+        if not reading.packages and not metadata.packages:
+            reading.add(
+                _best_below(root, [file for file in below if file not in [each.path for each in files]], wants_gpu)
+            )
     elif kind is Kind.METADATA:
         reading = _best([file for file in files if file.kind in _LOCKS_OF_METADATA], metadata, wants_gpu)
     else:
         reading = _read(ProjectFile(path, kind), metadata)
+    return _combined(reading, metadata, root, files, wants_gpu)
+
+
+def read_alone(script: Reading, root: Path, wants_gpu: bool) -> Reading:
+    """All that a script's own metadata asks for. As in uv, the files around it do not count."""
+    return _combined(Reading(), script, root, [], wants_gpu)
+
+
+def _combined(reading: Reading, metadata: Reading, root: Path, files: list[ProjectFile], wants_gpu: bool) -> Reading:
     _put_below(reading, metadata)
     _take_extras(reading, root, wants_gpu)
     _apply_overrides(reading)
@@ -77,6 +96,22 @@ def _best(files: list[ProjectFile], metadata: Reading, wants_gpu: bool) -> Readi
     if metadata.names_tensorflow:
         return first or Reading()
     return _only_other(files, metadata, has_choice=bool(first or metadata.files)) or first or Reading()
+
+
+def _best_below(root: Path, paths: Sequence[Path], wants_gpu: bool) -> Reading:
+    """The reading of the first subfolder that names TensorFlow. Where two name other releases, neither counts."""
+    readings = []
+    for folder in list(dict.fromkeys(path.parent for path in paths))[:_MOST_SUBFOLDERS]:
+        files = [ProjectFile(path, kind) for path in paths if path.parent == folder and (kind := kind_of(path))]
+        with contextlib.suppress(TfenvError):  # it is named as left out, and --project then shows its error
+            readings.append(_best(files, Reading(), wants_gpu))
+    naming = [reading for reading in readings if reading.names_tensorflow]
+    lines = [line for reading in naming for line in reading.packages if line.is_tensorflow]
+    agree = all(overlap(first.specifier, second.specifier) for first, second in combinations(lines, 2))
+    chosen = next((each for each in naming or readings if each.packages and (agree or len(naming) == 1)), Reading())
+    others = [Path(os.path.relpath(path, root)).as_posix() for path in paths if path not in chosen.files]
+    chosen.leave_out("in a subfolder; to follow one, name it with --project", others[:_MOST_SUBFOLDERS])
+    return chosen
 
 
 def _choices(files: list[ProjectFile], metadata: Reading, wants_gpu: bool) -> Iterator[Reading]:

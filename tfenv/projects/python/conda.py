@@ -198,6 +198,7 @@ def _add_package(reading: Reading, conda_name: str, specifier: str | None, build
         reading.from_conda = True
     if conda_name == "keras-gpu" or (line.is_tensorflow and _GPU_BUILD.search(build)):
         reading.cuda.append(Line.named(conda_name))
+    reading.conda_names[line.name] = conda_name
     reading.packages.append(line.only_where(marker))
 
 

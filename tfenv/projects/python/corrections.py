@@ -1,6 +1,8 @@
 """Corrects the lines that stop old projects: wrong names, what is no package, and pins that no wheel can meet."""
 
-from tfenv.profiles import catalog
+import re
+
+from tfenv.profiles import catalog, companions
 from tfenv.profiles.companions import overlap
 from tfenv.projects.python.lines import TENSORFLOW, Line, facts, group_of, is_among, parse_line
 from tfenv.projects.python.reading import Reading
@@ -13,14 +15,15 @@ def correct_names(reading: Reading) -> None:
     reading.locked = [line for line in reading.locked if _may_stay_locked(line)]
 
 
-def loosen_pins(reading: Reading, releases: list[str], is_moved: bool) -> list[str]:
+def loosen_pins(reading: Reading, releases: list[str]) -> list[str]:
     """Frees the pins that the release's wheel rules out, where the project cannot have meant that wheel.
 
-    `is_moved` says that the release is not the project's own. Returns what was freed, in words.
+    Returns what was freed, in words.
     """
     if len(set(map(minor, releases))) != 1:
         return []
     release = releases[-1]
+    is_moved = reading.is_moved
     is_tested = not (is_moved or reading.from_conda or older(release, facts().first_strict_release))
     bounds = _bounds(release, with_metadata=not is_tested)
     frees_internals = is_moved or (reading.is_export and reading.from_conda)
@@ -31,6 +34,9 @@ def loosen_pins(reading: Reading, releases: list[str], is_moved: bool) -> list[s
             if bound.name == line.name and not overlap(line.specifier, bound.specifier):
                 moved.append(f"{line} is unpinned: TensorFlow {minor(release)} needs {bound}.")
                 return line.changed(specifier="")
+        if is_moved and line.specifier and (lifted := _lifted(line, release)):
+            moved.append(f"{line} becomes {lifted}, to go with TensorFlow {minor(release)}.")
+            return lifted
         if frees_internals and line.name in facts().internals and _has_upper_end(line):
             reading.leave_out("a pin of TensorFlow's own dependency, which its wheel decides", [line])
             return line.changed(specifier="")
@@ -41,6 +47,16 @@ def loosen_pins(reading: Reading, releases: list[str], is_moved: bool) -> list[s
         reading.constraints = list(map(freed, reading.constraints))
     reading.locked = [line for line in map(freed, reading.locked) if line.specifier]
     return moved
+
+
+def _lifted(line: Line, release: str) -> Line | None:
+    """A companion's line for a release that its pin does not go with: for a later patch if one does, or for any."""
+    versions = companions.versions_for(line.name, release)
+    if versions is None or overlap(versions, line.specifier):
+        return None
+    patches = line.specifier.replace("==", "~=")
+    is_exact = re.fullmatch(r"==\d+\.\d+\.\d+", line.specifier)
+    return line.changed(specifier=patches if is_exact and overlap(versions, patches) else "")
 
 
 def raise_to_first_wheels(reading: Reading) -> list[str]:

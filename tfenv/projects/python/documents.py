@@ -77,6 +77,11 @@ def read_toml(path: Path, limit: int = FILE_LIMIT) -> Node:
     return _read(path, "TOML", parse_toml, limit)
 
 
+def toml_in(path: Path, text: str) -> Node:
+    """Reads TOML that is a part of another file."""
+    return _parse(path, text, "TOML", parse_toml)
+
+
 def read_json(path: Path) -> Node:
     return _read(path, "JSON", parse_json, LOCK_LIMIT)
 
@@ -107,7 +112,11 @@ def not_valid(path: Path, text: str, language: str, cause: str) -> TfenvError:
 
 
 def _read(path: Path, language: str, parse: Callable[[str], Any], limit: int) -> Node:
-    text = read_text(path, _KIND, limit).replace("\u00a0", " ")  # text copied from a web page has no-break spaces
+    return _parse(path, read_text(path, _KIND, limit), language, parse)
+
+
+def _parse(path: Path, text: str, language: str, parse: Callable[[str], Any]) -> Node:
+    text = text.replace("\u00a0", " ")  # text copied from a web page has no-break spaces
     with size_errors(path, _KIND):
         try:
             return Node(path, parse(text))

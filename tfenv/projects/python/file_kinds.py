@@ -96,6 +96,11 @@ def kind_of(path: Path) -> Kind | None:
     return _BY_NAME.get(name) or _BY_ENDING.get(path.suffix.lower())
 
 
+def is_code(path: Path) -> bool:
+    """Whether a file that the user named is a script or a notebook."""
+    return path.suffix.lower() in (".py", ".ipynb") and kind_of(path) is None
+
+
 def files_in(root: Path) -> list[ProjectFile]:
     """The project's files, the plainest name of each kind first."""
     paths = [root / name for name in list_folder(root)]

@@ -44,10 +44,11 @@ class Facts:
     cuda: tuple[str, ...]
     tensorflow_aliases: tuple[str, ...]
     internals: tuple[str, ...]
-    beside_keras_2: tuple[str, ...]
+    hosted: tuple[str, ...]
     first_strict_release: str
     left_out: dict[str, tuple[str, ...]]  # by reason
     misnamed: dict[str, str]
+    implied: dict[str, tuple[str, ...]]  # by requirement
     one_system: dict[str, tuple[str, ...]]  # by sys_platform
     first_wheels: dict[str, str]
     conda: CondaNames

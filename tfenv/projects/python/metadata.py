@@ -6,8 +6,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from tfenv.projects.code.instructions import script_metadata
 from tfenv.projects.python.conda import read_pixi_table
-from tfenv.projects.python.documents import Node, check_count, read_toml
+from tfenv.projects.python.documents import Node, check_count, read_toml, toml_in
 from tfenv.projects.python.file_kinds import is_for_development
 from tfenv.projects.python.indexes import add_pdm_sources
 from tfenv.projects.python.lines import Line, parse_line, requirement_in
@@ -40,6 +41,20 @@ def read_metadata(root: Path) -> Reading:
     if pyproject["tool"]["uv"]["package"].value is False:
         reading.is_package = False
     return reading
+
+
+def read_script_metadata(path: Path) -> Reading | None:
+    """What a script says of itself in a PEP 723 block, which is a pyproject.toml without the [project] header."""
+    text = script_metadata(path) if path.suffix.lower() == ".py" else None
+    if text is None:
+        return None
+    block = toml_in(path, text)
+    project = {
+        "name": "",
+        "dependencies": block["dependencies"].value,
+        "requires-python": block["requires-python"].value,
+    }
+    return _read_pyproject(Node(path, {"project": project, "tool": block["tool"].value}))
 
 
 def _is_built(pyproject: Node, name: str) -> bool:

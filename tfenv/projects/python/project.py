@@ -9,14 +9,20 @@ from packaging.utils import canonicalize_name
 from tfenv.errors import TfenvError, bad_input
 from tfenv.findings import info, option, warning
 from tfenv.profiles.companions import overlap
-from tfenv.projects.python.combining import read_chosen_files
+from tfenv.profiles.imports import providers
+from tfenv.profiles.model import Kind
+from tfenv.projects.code.history import read_history
+from tfenv.projects.code.instructions import read_instructions
+from tfenv.projects.code.repository import Code, read_code
+from tfenv.projects.python.combining import read_alone, read_chosen_files
 from tfenv.projects.python.corrections import correct_names
-from tfenv.projects.python.file_kinds import root_of
-from tfenv.projects.python.lines import TENSORFLOW, Line, parse_line
-from tfenv.projects.python.metadata import read_metadata
+from tfenv.projects.python.file_kinds import is_code, kind_of, root_of
+from tfenv.projects.python.inference import Evidence
+from tfenv.projects.python.inferred import Inference, check_python_2, infer
+from tfenv.projects.python.lines import TENSORFLOW, Line, facts, parse_line
+from tfenv.projects.python.metadata import read_metadata, read_script_metadata
 from tfenv.projects.python.reading import Reading
 from tfenv.projects.python.releases import (
-    allows_keras_2,
     fit_python,
     fit_release,
     python_range_meets,
@@ -33,48 +39,67 @@ from tfenv.util.wording import did_you_mean, listing
 _NAME_THE_FILE = "Name the file that lists them with --project, or ask for TensorFlow and the packages yourself."
 
 
-def with_python_project(path: Path, settings: Settings, listed: Requirements) -> tuple[Settings, Requirements]:
-    """The settings with the project's Python and profiles, and the user's own requirements with its lines and notes."""
+def with_python_project(
+    path: Path, settings: Settings, listed: Requirements
+) -> tuple[Settings, Requirements, Inference]:
+    """The settings with the project's Python and profiles, the requirements with its lines, and what its code adds."""
     if not os.path.exists(path):
         fix = "Name the project's folder, or one of its files."
         raise bad_input("path-not-found", f"{path} does not exist", fix=fix)
     root = root_of(path)
     own = [*settings.packages, *listed.packages]
     limits = [*settings.constraints, *listed.constraints]
-    asked = parse_request(Request(tensorflow=settings.tensorflow, packages=own, constraints=limits)).specifier
+    request = Request(tensorflow=settings.tensorflow, packages=own, constraints=limits)
+    asked = parse_request(request).specifier
     users_lines = list(map(parse_line, [*own, *limits]))
-    wants_gpu = settings.gpu or any(profile != "cpu" for profile in settings.profiles)
 
-    metadata = read_metadata(root)
-    reading = read_chosen_files(path, metadata, wants_gpu)
-    if not reading.files:
-        raise _nothing_to_read(path, reading)
-    if not reading.packages:
-        reading.findings.append(warning("project-unclear", "the project lists no packages", fix=_NAME_THE_FILE))
+    code = read_code(path if is_code(path) else root) if _has_python(settings) else Code()
+    of_python_2 = check_python_2(code, settings)
+    metadata, reading = _read_declared(path, code, settings)
     correct_names(reading)
-    fit_release(reading, root, asked, not wants_gpu and _allows_keras_2(settings, users_lines))
-    _check_left_out(reading, settings.without, _name_of(metadata, root))
+    fit_release(reading, asked)
+    known = {line.name for line in reading.packages}
     _apply_user_choices(reading, users_lines, settings.without)
     if not settings.python:
         settings = replace(settings, python=fit_python(reading, root, releases_of(reading, asked)))
+    settings = replace(settings, exclude_newer=settings.exclude_newer or reading.exclude_newer or None)
     _drop_hashes_for_other_pythons(reading, settings.python)
+    reading.name = _name_of(metadata, root)
+    evidence = Evidence(code, read_history(root, code.files), read_instructions(root, code))
+    inference = infer(evidence, reading, settings, list(map(parse_line, own)), releases_of(reading, asked))
+    _check_left_out(reading, settings.without, known, code)
     _add_package_itself(reading, metadata, root, settings)
     settings = _with_profiles(settings, reading)
     merged = reading.requirements(listed)
-    notes = dict.fromkeys((reading.summary(root), *merged.notes, *reading.findings))
-    return settings, replace(merged, notes=list(notes))
+    summary = [reading.summary(root)] if reading.files or reading.left_out else []
+    notes = dict.fromkeys((*summary, *merged.notes, *reading.findings, *of_python_2, *inference.notes))
+    return settings, replace(merged, notes=list(notes)), inference
 
 
-def _allows_keras_2(settings: Settings, users_lines: list[Line]) -> bool:
-    python = settings.python or ""
-    if is_one_python(python):
-        python = f"=={python}.*"
-    return not settings.model and allows_keras_2(users_lines, python)
+def _has_python(settings: Settings) -> bool:
+    """Whether the runtime is one that can run the project's code, unlike the C library."""
+    request = Request(libtensorflow=settings.libtensorflow, source=settings.source, binding=settings.binding)
+    return parse_request(request).kind is Kind.PYTHON
+
+
+def _read_declared(path: Path, code: Code, settings: Settings) -> tuple[Reading, Reading]:
+    """The metadata of the project's package, and all that the project declares."""
+    root = root_of(path)
+    wants_gpu = settings.gpu or any(profile != "cpu" for profile in settings.profiles)
+    if is_code(path) and (script := read_script_metadata(path)):
+        return Reading(), read_alone(script, root, wants_gpu)
+    metadata = read_metadata(root)
+    reading = read_chosen_files(path, metadata, wants_gpu, [file for file in code.other_files if kind_of(file)])
+    if not reading.files and not code.uses:
+        raise _nothing_to_read(path, reading)
+    if not reading.packages and not code.uses:
+        reading.findings.append(warning("project-unclear", "the project lists no packages", fix=_NAME_THE_FILE))
+    return metadata, reading
 
 
 def _nothing_to_read(path: Path, reading: Reading) -> TfenvError:
     causes = [f"{finding.title}. {finding.cause}" for finding in reading.findings]
-    cause = "\n".join([*causes, *reading.describe_left_out()]) or "Its files only configure other tools."
+    cause = "\n".join([*causes, *reading.describe_left_out()]) or "It lists no package, and no code of it imports one."
     return bad_input("no-project", f"cannot tell which packages {path} needs", cause, _NAME_THE_FILE)
 
 
@@ -148,8 +173,9 @@ def _is_overruled(metadata: Reading, reading: Reading) -> bool:
     return has_second or metadata.has_own_sources or not set(metadata.packages) <= set(reading.packages)
 
 
-def _check_left_out(reading: Reading, names: tuple[str, ...], own_name: str) -> None:
-    known = {own_name, *(line.name for line in reading.packages)}
+def _check_left_out(reading: Reading, names: tuple[str, ...], declared: set[str], code: Code) -> None:
+    imported = {name for use in code.uses for name in (*providers(use.name), canonicalize_name(use.module))}
+    known = {reading.name, *declared, *imported, *(parse_line(line).name for line in facts().implied)}
     for name in names:
         if canonicalize_name(name) not in known:
             title = f"--without {name[:100]} has no effect, since the project does not list it"

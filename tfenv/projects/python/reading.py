@@ -32,6 +32,9 @@ class Reading:
     workspace: Path | None = None  # the folder that holds its lock, if that is another
     from_conda: bool = False  # its TensorFlow is conda's build, which has other requirements than the wheel
     is_export: bool = False  # it lists all that an environment held
+    conda_names: dict[str, str] = field(default_factory=dict)  # conda's name for each package that was listed for it
+    is_moved: bool = False  # it gets another release than the one that it names
+    exclude_newer: str = ""  # the day that it gives uv
     left_out: dict[str, list[str]] = field(default_factory=dict)  # by reason
     changes: list[str] = field(default_factory=list)  # sentences
     findings: list[Finding] = field(default_factory=list)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -15,21 +14,16 @@ from tfenv.profiles import catalog
 from tfenv.profiles.companions import overlap
 from tfenv.projects.python.corrections import loosen_pins, raise_to_first_wheels
 from tfenv.projects.python.documents import read_source
-from tfenv.projects.python.lines import TENSORFLOW, Line, facts, parse_line
+from tfenv.projects.python.lines import TENSORFLOW, Line, parse_line
 from tfenv.projects.python.reading import Reading
-from tfenv.projects.python.source_code import sign_of_keras_2, sign_of_tensorflow_1
 from tfenv.util.versions import minor, numbers, older
 from tfenv.util.wording import listing
 
 _TOOLKITS = ("cudatoolkit", "cuda-toolkit", "cuda-version", "cuda")
 
 
-def fit_release(reading: Reading, root: Path, asked: str, may_have_keras_2: bool) -> None:
-    """Changes the reading so that its TensorFlow can be deployed.
-
-    `asked` is the release that the user's flags ask for, which wins. `may_have_keras_2` is False where their other
-    flags rule out a release with Keras 2.
-    """
+def fit_release(reading: Reading, asked: str) -> None:
+    """Changes the reading so that its TensorFlow can be deployed. The release that the user `asked` for wins."""
     too_old = [line for line in reading.packages if line.is_tensorflow and _is_too_old(line.specifier)]
     reading.packages = [_deployable(reading, line) for line in reading.packages]
     overruled = [line for line in reading.packages if line.is_tensorflow and not overlap(line.specifier, asked)]
@@ -40,9 +34,10 @@ def fit_release(reading: Reading, root: Path, asked: str, may_have_keras_2: bool
             reading.leave_out("they were chosen for another release", ["the lock's versions"])
             reading.locked = []
     elif not asked:
-        _infer_release(reading, root, may_have_keras_2)
+        _limit_by_cuda(reading)
     releases = releases_of(reading, asked)
-    moved = loosen_pins(reading, releases, is_moved=bool(too_old or overruled))
+    reading.is_moved = bool(too_old or overruled)
+    moved = loosen_pins(reading, releases)
     moved = list(dict.fromkeys(moved + raise_to_first_wheels(reading)))
     if too_old and not overruled:
         title = f"the project needs {too_old[0]}, and gets {_oldest()}, the oldest that tfenv deploys"
@@ -92,13 +87,6 @@ def fit_python(reading: Reading, root: Path, releases: list[str]) -> str | None:
     return ",".join(limits)
 
 
-def allows_keras_2(lines: Iterable[Line], python: str) -> bool:
-    """Whether these requirements and this range of Pythons leave room for the last release with Keras 2."""
-    limits = {limit.name: limit.specifier for limit in map(parse_line, facts().beside_keras_2)}
-    fitting = [overlap(line.specifier, limits.get(line.name, "")) for line in lines]
-    return all(fitting) and python_range_meets(python, limits["python"])
-
-
 def python_range_meets(written: str, specifier: str) -> bool:
     """Whether a range of Pythons, as a project writes it, has one that meets the specifier. A malformed range does."""
     try:
@@ -131,41 +119,15 @@ def _deployable(reading: Reading, line: Line) -> Line:
     return final
 
 
-def _infer_release(reading: Reading, root: Path, may_have_keras_2: bool) -> None:
-    """Limits a release that the project leaves open, where its CUDA or its code tells which one it needs."""
+def _limit_by_cuda(reading: Reading) -> None:
+    """Limits a release that the project leaves open, where its CUDA tells which one it needs."""
     releases = releases_of(reading, "")
-    if len(set(map(minor, releases))) < 2:
-        return
     specifier, why = _by_cuda(reading, releases)
-    may_be_old = minor(releases[0]) == _oldest() and python_range_meets(reading.python, "<3.8")
-    if not specifier and may_be_old and (sign := sign_of_tensorflow_1(root)):
-        specifier, why = f"=={_oldest()}.*", f"{sign}, which TensorFlow 2 does not have."
-    fix = f"Name the release with {option('--tensorflow')}."
-    if specifier:
+    if specifier and len(set(map(minor, releases))) > 1:
         reading.packages.append(parse_line(TENSORFLOW + specifier))
         title = f"the project leaves the release open, and {catalog.describe_specifier(specifier)} was taken"
-        reading.findings.append(info("release-inferred", title, why, fix))
-    elif {"2.15", "2.16"} <= set(map(minor, releases)) and (sign := sign_of_keras_2(root)):
-        _prefer_keras_2(reading, sign, may_have_keras_2)
-    elif not reading.names_tensorflow:
-        cause = "It gets the newest release that its packages allow."
-        reading.findings.append(info("release-inferred", "the project does not name TensorFlow", cause, fix))
-
-
-def _prefer_keras_2(reading: Reading, sign: str, is_allowed: bool) -> None:
-    cause = f"{sign}. From 2.16 on, TensorFlow comes with Keras 3."
-    lines = [*reading.packages, *reading.constraints, *reading.locked]
-    # A card of today may have no build that old, so with a GPU the choice is left to the user.
-    if is_allowed and not reading.cuda and allows_keras_2(lines, reading.python):
-        reading.packages.append(Line.named(TENSORFLOW, "<2.16"))
-        title = "the project leaves the release open, and is held below 2.16 for Keras 2"
         reading.findings.append(
-            info("release-inferred", title, cause, f"Name another release with {option('--tensorflow')}.")
-        )
-    else:
-        title = "the project leaves the release open, and its code looks written for Keras 2"
-        reading.findings.append(
-            warning("release-inferred", title, cause, f"If the code fails, add {option('--tensorflow', '2.15')}.")
+            info("release-inferred", title, why, f"Name the release with {option('--tensorflow')}.")
         )
 
 

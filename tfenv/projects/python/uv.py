@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -53,6 +54,8 @@ class Workspace:
         """Adds the constraints, overrides, ties and indexes of [tool.uv] to the reading."""
         uv = self.top["tool"]["uv"]
         reading.constraints += requirements(uv["constraint-dependencies"])
+        if day := re.match(r"\d{4}-\d\d-\d\d", str(uv["exclude-newer"].value)):  # and not a span, as in "7 days"
+            reading.exclude_newer = day[0]
         reading.overrides += self.with_sources(requirements(uv["override-dependencies"]))
         reading.overrides += [never(line.name) for line in requirements(uv["exclude-dependencies"])]
         for name, source in self._sources(self.project).items():

@@ -38,11 +38,23 @@ def is_unknown_package(problem: TfenvError) -> bool:
     return _UNKNOWN.search(problem.finding.cause) is not None
 
 
+def yielding(request: ParsedRequest, problem: TfenvError) -> list[Requirement]:
+    """The lines that a failure names and that a deploy may change unasked: dispensable ones, and loose pins."""
+    finding = problem.finding
+    loose = (request.code.loose_pins if request.code else frozenset()) - set(request.inferred.lifted)
+    lines = [line for line in request.other_lines if line.package in request.dispensable | loose and not line.location]
+    if finding.subject:  # a build failed
+        return [line for line in lines if line.package == finding.subject]
+    # Without its own line, a dependency of TensorFlow would be there all the same.
+    lines = [line for line in lines if line.specifier or line.package not in catalog.verified_names()]
+    return [line for line in lines if is_named(line.package, finding.cause)]
+
+
 def conflict_error(planner: Planner, locker: Locker, plan: Plan, complaints: Sequence[TfenvError]) -> TfenvError:
     """The error for a plan that failed with the first of the complaints, while all other pairs did with the rest."""
     request = planner.request
     suspects = _suspects(request, complaints)
-    if not suspects or locker.network.offline:
+    if not suspects or locker.network.offline or yielding(request, complaints[0]):
         return complaints[0]
     locker.progress.step("Looking for the smallest change that fits")
     trials = _Trials(request, plan.target, locker)

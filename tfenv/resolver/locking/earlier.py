@@ -115,10 +115,14 @@ def _meets(locked: LockedRuntime, pin: Requirement) -> bool:
 def _carries_over(file: LockedFile, locked: LockedRuntime, build: Build) -> bool:
     """Whether a file's version is worth keeping for the build.
 
-    conda's libraries belong to one platform and one Python.
+    A wheel's version belongs to the day that it was chosen for, and conda's libraries to one platform and one Python.
     """
     if file.source is not Source.CONDA:
-        return True
+        old, new = locked.build.packages, build.packages
+        return file.origin is not Origin.INDEX or (old.exclude_newer, old.dates_all) == (
+            new.exclude_newer,
+            new.dates_all,
+        )
     if locked.build.wheel_python != build.wheel_python:
         return False
     return locked.platform == build.requires.platform or file.name == "python"

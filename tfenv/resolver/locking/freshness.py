@@ -23,7 +23,7 @@ _KINDS = {Origin.WHEEL: "a wheel", Origin.FOLDER: "a folder", Origin.EDITABLE: "
 def request_changes(old: ParsedRequest, new: ParsedRequest) -> list[str]:
     """In words, how a request's choice of builds and packages differs. Order, spelling and hashes do not count."""
     changes = []
-    if _choices(old) != _choices(new):
+    if choices_in(old) != choices_in(new):
         changes.append(f"it was {_in_words(old)}, and is now {_in_words(new)}")
     changes += _line_changes(map(_normalised, old.packages), map(_normalised, new.packages), "")
     changes += _line_changes(map(_normalised, old.constraints), map(_normalised, new.constraints), "the constraint ")
@@ -67,12 +67,12 @@ def _own_changes(lock: Lock, request: ParsedRequest) -> list[str]:
     return list(dict.fromkeys(reasons))
 
 
-def _choices(request: ParsedRequest) -> tuple[object, ...]:
+def choices_in(request: ParsedRequest) -> tuple[object, ...]:
     """What chooses the builds, in one spelling. The user's lines are compared apart."""
     return (
         replace(request, packages=()).specifier,
         (request.gpu, request.profiles, request.kind, request.binding, request.wanted_python, request.wanted_source),
-        (request.allow_unlisted, request.pre, request.model_packages),
+        (request.allow_unlisted, request.pre, request.exclude_newer, request.model_packages),
     )
 
 

@@ -16,6 +16,7 @@ from tfenv.host.model import Target
 from tfenv.profiles import catalog
 from tfenv.profiles.model import Build, Kind, Source, join_packages
 from tfenv.request.model import ParsedRequest
+from tfenv.resolver.builds import best_first
 from tfenv.resolver.locking.companions import is_conflict, wheel_versions
 from tfenv.resolver.locking.earlier import Earlier
 from tfenv.resolver.locking.locker import Locker
@@ -43,10 +44,13 @@ class Pair:
         return (self.rank, build.wheel_python, build.source, _stand_in(build), Version(build.tensorflow).major)
 
 
-def ranked(builds: Iterable[Build], first: str | None = None, found: Sequence[str] = ()) -> list[Pair]:
-    """The builds, best first: by what the catalog knows, then with the release `first`, then by Python and release.
+def ranked(
+    builds: Iterable[Build], request: ParsedRequest, first: str | None = None, found: Sequence[str] = ()
+) -> list[Pair]:
+    """The builds, best first: by what the catalog knows, then by release, then by Python.
 
-    `found` are requirements that stand for companions which the solver came upon.
+    The release `first` leads, or else the request's preferred one and its neighbours. `found` are requirements that
+    stand for companions which the solver came upon.
     """
     pairs = []
     for build in builds:
@@ -54,10 +58,17 @@ def ranked(builds: Iterable[Build], first: str | None = None, found: Sequence[st
         if has_conflict:  # only an older patch than the catalog describes could fit, so one run does for them all
             pairs.append(Pair(build, (1, 0, 0)))
         else:
-            pairs.append(Pair(build, (0, count, first not in (None, minor(build.tensorflow)))))
+            pairs.append(Pair(build, (0, count, _remoteness(build, first, request.preferred_release))))
     # The first Python with any answer then ends the search. An older one hardly ever allows a newer release.
-    pythons = catalog.pins().python.preferred
+    pythons = best_first(catalog.pins().python.preferred, request.preferred_python)
     return sorted(pairs, key=lambda pair: (pair.rank, pythons.index(pair.build.wheel_python)))
+
+
+def _remoteness(build: Build, first: str | None, preferred: str) -> int:
+    """How far a release is from the best, in a few steps only, since each step costs runs of the solver."""
+    if first or not preferred:
+        return first not in (None, minor(build.tensorflow))
+    return abs(position(build.tensorflow) - position(preferred)).bit_length()
 
 
 def catalog_badness(build: Build, found: Sequence[str] = ()) -> tuple[bool, int]:
@@ -130,6 +141,7 @@ def _any_of(builds: Sequence[Build]) -> Build:
         overrides=joined.overrides,
         from_source=joined.from_source,
         conda=(),
+        exclude_newer="",
     )
     return replace(lead, tensorflow=str(Version(lead.tensorflow).major), distribution=distribution, packages=packages)
 
@@ -176,12 +188,13 @@ def try_request(request: ParsedRequest, target: Target, locker: Locker, near: st
     first = None
     if near:
         nearest = min(
-            ranked(builds), key=lambda pair: (pair.rank, abs(position(pair.build.tensorflow) - position(near)))
+            ranked(builds, request), key=lambda pair: (pair.rank, abs(position(pair.build.tensorflow) - position(near)))
         )
         first = minor(nearest.build.tensorflow)
     quiet = replace(locker, progress=Reporter(), earlier=Earlier(prefers_verified=locker.earlier.prefers_verified))
     sieve = Sieve(quiet, target)
-    for build in islice(sieve.promising(ranked(builds, first)), MOST_TRIES):
+    for build in islice(sieve.promising(ranked(builds, request, first)), MOST_TRIES):
+        build = replace(build, packages=replace(build.packages, exclude_newer=""))  # a date rules nothing out
         if build.source is Source.WHEEL:
             build = replace(build, packages=replace(build.packages, conda=()))
         try:

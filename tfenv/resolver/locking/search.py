@@ -68,7 +68,7 @@ class Search:
         others = [build for build in self.planner.pairs(plan) if build != failed]
         if others:
             self.locker.progress.step("Looking for a release and a Python that the requirements allow")
-        builds = islice(sieve.promising(ranked(others, self._locked_release(plan))), MOST_TRIES)
+        builds = islice(sieve.promising(ranked(others, self.planner.request, self._locked_release(plan))), MOST_TRIES)
         for found in self._each_that_locks(plan, builds, "the other requirements rule out", problem.finding.cause):
             return found
         if isinstance(problem, WheelForAnotherPython):  # and no pair spares the build
@@ -119,7 +119,8 @@ class Search:
         lines = [*unfit, *(f"{name}=={unfit[name]}" for name in forced)]
         own = catalog_badness(lead, lines)
         better = [build for build in others if catalog_badness(build, lines) < own]
-        yield from islice(Sieve(self.locker, plan.target).promising(ranked(better, None, lines)), _TRIES_FOR_COMPANIONS)
+        pairs = ranked(better, self.planner.request, found=lines)
+        yield from islice(Sieve(self.locker, plan.target).promising(pairs), _TRIES_FOR_COMPANIONS)
 
     def _each_that_locks(self, plan: Plan, builds: Iterable[Build], why: str, complaint: str) -> Iterator[Found]:
         for build in builds:

@@ -17,6 +17,7 @@ from tfenv.host.requirements import system_problem
 from tfenv.profiles import catalog, companions
 from tfenv.profiles.model import Build, Kind, Source
 from tfenv.resolver.locking.companions import Constraints, is_conflict, is_named, notes_on_solved, wheel_versions
+from tfenv.resolver.locking.dating import Dating
 from tfenv.resolver.locking.earlier import Earlier
 from tfenv.resolver.locking.verified import Ceilings
 from tfenv.sources import cache
@@ -26,7 +27,7 @@ from tfenv.sources.locked_files import LockedFile
 from tfenv.sources.network import Network, ReleaseNotListed, WheelForAnotherPython
 from tfenv.sources.uv.inputs import Interpreter
 from tfenv.sources.uv.pylock import glibc_floor
-from tfenv.sources.uv.wheels import newest_before, resolve_wheels
+from tfenv.sources.uv.wheels import resolve_wheels, versions_before
 from tfenv.storage.lockfile import LockedRuntime
 from tfenv.util.credentials import redact
 from tfenv.util.package_lines import Origin
@@ -47,15 +48,16 @@ def choose_files(
     ceilings: Ceilings = _NO_CEILINGS,
     *,
     compiling: bool = True,
+    dating: Dating | None = None,
 ) -> LockedRuntime:
-    """The versions of the `preferred` files, and the `ceilings`, are kept where they fit.
+    """The versions of the `preferred` files, those of the `dating`'s day, and the `ceilings` are kept where they fit.
 
     Without `compiling`, a package that has wheels only for other Pythons raises WheelForAnotherPython.
     """
     _check_wheels_exist(build)
-    solve_wheels = partial(_solve_wheels, build, target, network, preferred, ceilings, compiling)
+    solve_wheels = partial(_solve_wheels, build, target, network, preferred, ceilings, compiling, dating)
     with cache.in_use():
-        if build.source is Source.CONDA:  # wheels must then fit around the Python packages that conda brings
+        if build.source is Source.CONDA or build.packages.conda_python:  # wheels must fit around what conda brings
             conda = _solve_conda(build, target, network, preferred)
             solutions = [conda, solve_wheels(conda.python_packages)]
         else:
@@ -94,15 +96,30 @@ def _solve_conda(build: Build, target: Target, network: Network, preferred: Sequ
     packages = build.packages
     if not packages.conda:
         return _only([])
-    solve = partial(solve_conda, packages.conda, platform=target.platform, glibc=target.glibc, network=network)
+    solve = partial(
+        solve_conda,
+        (*packages.conda, *packages.conda_python),
+        platform=target.platform,
+        glibc=target.glibc,
+        network=network,
+    )
+    constraints = [*packages.conda_constraints, *_limits_for_conda(build)]
     if pins := [_conda_pin(file) for file in preferred if file.source is Source.CONDA]:
         try:
-            return solve([*packages.conda_constraints, *pins])
+            return solve([*constraints, *pins])
         except TfenvError as problem:
             if problem.status is not Exit.NO_FIT and not network.offline:
                 raise
             log.info("the earlier conda packages do not fit %s", build.label)
-    return solve(packages.conda_constraints)
+    return solve(constraints)
+
+
+def _limits_for_conda(build: Build) -> list[str]:
+    """Keeps conda's builds of the user's packages from bringing a NumPy, or the like, that the release cannot have."""
+    if not build.packages.conda_python:
+        return []
+    verified = catalog.verified_versions(build.tensorflow, build.wheel_python)
+    return [f"{name} {catalog.ceiling_of(version)}" for name, version in verified.items()]
 
 
 def _conda_pin(file: LockedFile) -> str:
@@ -120,6 +137,7 @@ def _solve_wheels(
     preferred: Sequence[LockedFile],
     ceilings: Ceilings,
     compiling: bool,
+    dating: Dating | None,
     supplied: dict[str, str],
 ) -> Solution:
     """The build's wheels. `supplied` are the Python packages that conda brings, with their versions."""
@@ -135,19 +153,22 @@ def _solve_wheels(
     wheels = [file for file in preferred if file.source is Source.WHEEL]
     interpreter = Interpreter(target.platform, build.wheel_python, target.glibc)
 
-    def resolve(more: Sequence[str]) -> list[LockedFile]:
+    def resolve(more: Sequence[str], oldest: bool = False) -> list[LockedFile]:
+        limits = (*build.packages.constraints, *constraints, *more)
         return resolve_wheels(
-            replace(build.packages, constraints=(*build.packages.constraints, *constraints, *more)),
+            replace(build.packages, constraints=limits),
             interpreter,
             network,
             dependencies=build.kind is Kind.PYTHON or has_extra,
             preferred=wheels,
             build_python=partial(runtime_python, build.wheel_python, network),
             compiling=compiling,
+            oldest=oldest,
         )
 
     try:
-        files = ceilings.resolve(build, resolve, offline=network.offline)
+        of_the_day = dating.limits(build, resolve) if dating else []
+        files = ceilings.resolve(build, lambda more: resolve([*of_the_day, *more]), offline=network.offline)
     except ReleaseNotListed as failure:
         if numbers(build.tensorflow) > numbers(catalog.newest_release()):
             raise _no_such_release(build, failure) from failure
@@ -211,9 +232,10 @@ def solve_with_notes(
 ) -> tuple[LockedRuntime, list[Finding]]:
     """The build's files, and what there is to say of its companions."""
     ceilings = Ceilings.of(build, earlier, preferred)
+    dating = Dating.of(build, target, network, preferred, earlier)
 
     def choose(constrained: Build) -> LockedRuntime:
-        run = partial(choose_files, constrained, target, network, progress, preferred, ceilings)
+        run = partial(choose_files, constrained, target, network, progress, preferred, ceilings, dating=dating)
         try:
             return run(compiling=compiling)
         except WheelForAnotherPython as problem:
@@ -223,6 +245,8 @@ def solve_with_notes(
 
     locked, added = _solve_constrained(build, target, network, preferred, choose)
     notes = list(notes_on_solved(locked, added))
+    if dating:
+        notes += dating.notes(locked)
     if not network.run_builds:
         notes += _not_built(locked)
     return locked, notes
@@ -278,7 +302,7 @@ def _constrain_by_date(
     A version that was locked with this very release is not judged again.
     """
     day = companions.end_of_era(added.build.tensorflow)
-    if day is None:
+    if day is None or added.build.packages.exclude_newer:  # the request's own day then counts for every package
         return
     kept = {(file.name, file.version) for file in preferred}
     versions = wheel_versions(locked)
@@ -290,7 +314,8 @@ def _constrain_by_date(
         is_settled = name in added.dated or added.pins.is_exact(name) or (is_same_release and (name, version) in kept)
         if is_settled or name in own or not companions.goes_by_date(name):
             continue
-        of_its_time = newest_before(f"{name}{added.pins.on(name)}", day, interpreter, network)
+        found = versions_before([name + added.pins.on(name)], day, interpreter, network, wheels_only=True)
+        of_its_time = found.get(name)
         added.dated[name] = of_its_time
         if of_its_time and Version(of_its_time) < Version(version):
             added.constrain(name, f"<={of_its_time}")

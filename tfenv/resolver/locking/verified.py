@@ -36,6 +36,8 @@ class Ceilings:
         """A `preferred` file, which an earlier lock has, raises its package's ceiling."""
         if not earlier.prefers_verified or build.kind is not Kind.PYTHON or build.source is Source.CONDA:
             return Ceilings()
+        if build.packages.dates_all:
+            return Ceilings()
         versions = verified_versions(build.tensorflow, build.wheel_python)
         for file in preferred:
             if file.source is Source.WHEEL and file.name in versions:

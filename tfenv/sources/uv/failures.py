@@ -254,7 +254,8 @@ def build_failure(name: str, outcome: Outcome) -> TfenvError:
             cause = f"It has no wheel, so it is built from source. {reason.format(subject)}"
             fix = [advice.format(subject), f"Or choose a version, or a {option('--python')}, for which it has a wheel."]
             break
-    return transfer_failed("source-build-failed", f"could not build {name}", cause, fix, evidence)
+    failure = transfer_failed("source-build-failed", f"could not build {name}", cause, fix, evidence)
+    return TfenvError(failure.finding.about(name), failure.status)
 
 
 def _complaint(outcome: Outcome) -> list[str]:

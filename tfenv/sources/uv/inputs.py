@@ -41,6 +41,7 @@ class PythonPackages:
     wheel_files: tuple[str, ...] = ()  # the names of the user's wheel files, which are all that a lock holds of them
     repositories: tuple[str, ...] = ()  # AMD's, as the catalog names them
     pre: bool = False
+    is_dated: bool = False
 
     @classmethod
     def parse(cls, packages: Packages) -> "PythonPackages":
@@ -56,6 +57,7 @@ class PythonPackages:
             wheel_files=packages.wheel_files,
             repositories=packages.repositories,
             pre=packages.pre,
+            is_dated=bool(packages.exclude_newer),
         )
 
     def tied_index(self, package: str) -> str | None:

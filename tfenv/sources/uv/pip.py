@@ -45,7 +45,8 @@ class UvPip:
 
     @cached_property
     def indexes(self) -> Indexes:
-        return replace(indexes_for(self.network, self.packages.repositories), first_match=self.first_match)
+        indexes = indexes_for(self.network, self.packages.repositories)
+        return replace(indexes, first_match=self.first_match, reuses_pages=self.packages.is_dated)
 
     def new_probe(self) -> IndexProbe:
         return IndexProbe(self.indexes, self.network, self._interpreter_flags())

@@ -45,6 +45,7 @@ class Resolution:
     dependencies: bool  # whether to resolve what the requirements need too
     compiling: bool  # whether to build a package that has a wheel for another Python
     stocked: Sequence[tuple[str, str]] = ()  # versions in a wheelhouse, which are taken where they fit
+    oldest: bool = False  # whether a package with no preferred version takes its oldest, and not its newest
 
     def files(self) -> list[LockedFile]:
         try:
@@ -231,6 +232,8 @@ class Resolution:
         arguments = ["compile", "-", "--format", "pylock.toml", "--quiet", "--output-file", output.name]
         if not self.dependencies:
             arguments.append("--no-deps")
+        if self.oldest:
+            arguments += ["--resolution", "lowest"]
         arguments += _write_lists(self.uv.packages, folder)
         return self.uv.with_wheels(arguments, self.requirements, folder, [*self.sources, *built]), output
 

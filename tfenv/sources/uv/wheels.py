@@ -16,14 +16,15 @@ from tfenv.sources import cache
 from tfenv.sources.conda import BuildPython, own_python
 from tfenv.sources.failures import hash_mismatch
 from tfenv.sources.locked_files import LockedFile, is_source_of
+from tfenv.sources.mirrors import local_path
 from tfenv.sources.network import Detail, Network, only_downloads
-from tfenv.sources.uv.command import run_uv, uv_program
+from tfenv.sources.uv.command import indexes_for, run_uv, uv_program
 from tfenv.sources.uv.inputs import Interpreter, PythonPackages, pinned
 from tfenv.sources.uv.pip import UvPip, install_into
 from tfenv.sources.uv.resolution import Resolution
 from tfenv.sources.uv.source_packages import address_of, build_flags, line_for, lock_source, locked_requirement
 from tfenv.util import process
-from tfenv.util.package_lines import Origin, PackageLine
+from tfenv.util.package_lines import Origin, PackageLine, split_line
 
 
 def resolve_wheels(
@@ -35,11 +36,13 @@ def resolve_wheels(
     preferred: Sequence[LockedFile] = (),
     build_python: BuildPython = own_python,
     compiling: bool = True,
+    oldest: bool = False,
 ) -> list[LockedFile]:
     """Chooses one file for each package and, with `dependencies`, for all that they need.
 
-    The versions of the `preferred` files are kept where they fit. Without `compiling`, a package that has wheels only
-    for other Pythons raises WheelForAnotherPython.
+    The versions of the `preferred` files are kept where they fit. With `oldest`, any other
+    package takes its oldest version. Without `compiling`, a package that has wheels only for other Pythons raises
+    WheelForAnotherPython.
     """
     wanted = PythonPackages.parse(packages)
     uv = UvPip(wanted, interpreter, network, build_python)
@@ -60,6 +63,7 @@ def resolve_wheels(
         preferred={file.name: file.version for file in preferred},
         dependencies=dependencies,
         compiling=compiling,
+        oldest=oldest,
     )
     files = resolution.files()
     _check_family_hashes(resolution, files)
@@ -86,16 +90,38 @@ def install_wheels(
     (target / ".lock").unlink(missing_ok=True)
 
 
-def newest_before(requirement: str, day: date, interpreter: Interpreter, network: Network) -> str | None:
-    """The newest version with a wheel that was uploaded before the day, if there is one and the index gives dates."""
-    arguments = ["pip", "compile", "-", "--quiet", "--no-deps", "--no-header", "--only-binary", ":all:"]
-    arguments += ["--exclude-newer", f"{day.isoformat()}T00:00:00Z", *interpreter.arguments()]
-    with cache.scratch() as folder:
-        outcome = run_uv(arguments, network, repositories=(), cwd=folder, stdin=requirement)
-    match = re.search(r"==(\S+)", outcome.stdout)
-    if not outcome.ok or match is None:
-        return None
-    return match[1]
+def versions_before(
+    requirements: Sequence[str],
+    day: date,
+    interpreter: Interpreter,
+    network: Network,
+    *,
+    wheels_only: bool = False,
+    oldest: bool = False,
+) -> dict[str, str]:
+    """By name, the newest or the `oldest` version that was uploaded before the day. Nothing is built.
+
+    A requirement is missing if it has no such version, or if its index gives no dates.
+    """
+    arguments = ["pip", "compile", "-", "--quiet", "--no-deps", "--no-header", *interpreter.arguments()]
+    arguments += ["--exclude-newer", f"{day.isoformat()}T00:00:00Z"]
+    arguments += ["--only-binary", ":all:"] * wheels_only + ["--resolution", "lowest"] * oldest
+    lines = {split_line(line).package: line for line in requirements}
+    indexes = indexes_for(network, ())
+    # A folder's files have no dates, and uv takes them to be of any day.
+    served = [index for index in indexes.added if not index.flat and not local_path(index.url)]
+    indexes = replace(indexes, added=served, find_links=(), reuses_pages=True)
+    while lines and not indexes.no_index:
+        with cache.scratch() as cwd:
+            stdin = "\n".join(lines.values())
+            outcome = run_uv(
+                arguments, network, repositories=(), cwd=cwd, stdin=stdin, indexes=indexes, unbuilt=[*lines]
+            )
+        if outcome.ok:
+            return dict(re.findall(r"^([\w.-]+)==([^\s+]+)", outcome.stdout, re.MULTILINE))
+        lacking = set(re.findall(r"you require ([a-z0-9-]+)", " ".join(outcome.stderr.split()))) & lines.keys()
+        lines = {name: line for name, line in lines.items() if lacking and name not in lacking}
+    return {}
 
 
 def forget(names: Iterable[str], timeout: float = 600) -> None:

@@ -1,4 +1,4 @@
-"""Imports TensorFlow, and then the user's packages that the job on standard input lists.
+"""Imports TensorFlow, and then the user's packages, or the names in their code, that the job on standard input lists.
 
 Each is reported as it starts and as it ends, so that a crash shows which it was. imports.py, a folder up, reads that.
 """
@@ -90,6 +90,51 @@ def try_package(package: dict[str, Any]) -> dict[str, Any]:
     return {"found": bool(names), "lazy": lazy}
 
 
+def look_up(name: str, imported: int) -> None:
+    """Follows a dotted name as the code does, of which an import statement names the first `imported` parts."""
+    words = name.split(".")
+    value = importlib.import_module(words[0])
+    for count in range(2, len(words) + 1):
+        if count < imported:
+            value = importlib.import_module(".".join(words[:count]))
+        elif is_module(value):
+            value = member(value, words[:count])
+        elif isinstance(value, type):
+            value = getattr(value, words[count - 1])
+        else:
+            return  # an object's attributes may be set at run time
+
+
+def member(module: Any, words: list[str]) -> Any:
+    """A module's attribute, or else its submodule, which the code may import elsewhere."""
+    try:
+        return getattr(module, words[-1])
+    except AttributeError as absence:
+        try:
+            return importlib.import_module(".".join(words))
+        except ModuleNotFoundError as problem:
+            if ".".join(words).startswith(problem.name or ""):
+                raise absence from None
+            raise
+
+
+def try_names(package: dict[str, Any]) -> dict[str, Any]:
+    misses = {}
+    for name, imported in package["uses"]:
+        try:
+            look_up(name, imported)
+        except BaseException as problem:
+            misses[name] = describe(problem)
+    absent = [miss for name, miss in misses.items() if miss["missing"] and is_absent(name, miss["missing"])]
+    return {"found": len(absent) < len(package["uses"]), "misses": misses}
+
+
+def is_absent(name: str, missing: str) -> bool:
+    """Whether no package provides the name: its top module is `missing`, or its part of a namespace such as google."""
+    parent = sys.modules.get(missing.rpartition(".")[0])
+    return f"{name}.".startswith(f"{missing}.") and not getattr(parent, "__file__", None)
+
+
 def is_module(value: object) -> bool:
     """Some packages put another object in their place."""
     return issubclass(type(value), types.ModuleType)
@@ -106,7 +151,7 @@ def main() -> None:
     for package in job["packages"]:
         report("importing", package["name"])
         faulthandler.dump_traceback_later(job["seconds_each"], exit=True, file=2)
-        report("imported " + package["name"], try_package(package))
+        report("imported " + package["name"], try_names(package) if "uses" in package else try_package(package))
     os._exit(0)  # a package's threads and exit handlers are not what is being tested
 
 

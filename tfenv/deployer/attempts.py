@@ -1,0 +1,255 @@
+"""Tries a project's inference, and amends it a bounded number of times where the packages or the code need that.
+
+A package that cannot be installed gives way if it may. Code that lacks something gets the packages of an earlier day.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from typing import TypeVar
+
+from packaging.utils import canonicalize_name
+
+from tfenv.deployer.order import Order
+from tfenv.errors import TfenvError
+from tfenv.findings import Finding, info, option, warning
+from tfenv.profiles import companions, dates, imports
+from tfenv.profiles.model import Profile
+from tfenv.request.code import Use
+from tfenv.request.model import NO_DATE, ParsedRequest, parse_stored
+from tfenv.request.requirements import Requirement, as_lower_bound, parse_lines, texts
+from tfenv.resolver.locking.companions import is_conflict
+from tfenv.resolver.locking.conflicts import yielding
+from tfenv.resolver.locking.freshness import choices_in, why_outdated
+from tfenv.runtime.request import Inferred
+from tfenv.storage.lockfile import Lock
+from tfenv.util.versions import older
+from tfenv.util.wording import listing
+
+T = TypeVar("T")
+_MOST_AMENDMENTS = 12  # of the packages; each costs a run of the solver
+_MOST_DAYS = 3  # each costs a whole runtime
+_STEP_BACK = timedelta(days=730)  # where no history tells when the code was written
+_OF_INFERENCE = ("release-inferred", "packages-inferred")
+
+
+class _TryAgain(Exception):
+    """Ends an attempt whose runtime is not to be deployed."""
+
+
+def attempt(order: Order, deployed: Lock | None, step: Callable[[Order], T]) -> T:
+    """The result of `step`, with the first inference that it accepts. An order that reads no project has one try."""
+    order, is_kept = _with_earlier_inference(order, deployed)
+    if order.request.code is None or order.options.locked:
+        return step(order)
+    trials = _Trials(order, may_move=not is_kept)
+    while True:
+        try:
+            return step(replace(trials.order, on_misses=trials.judge))
+        except _TryAgain:
+            pass
+        except TfenvError as problem:
+            trials.recover(problem)
+
+
+def with_inference_of(lock: Lock | None, request: ParsedRequest) -> ParsedRequest | None:
+    """The request with the release, the Python and the day that a lock has. None if the lock is for other choices."""
+    if lock is None or request.code is None:
+        return None
+    try:
+        stored = parse_stored(lock.request)
+        known = {line.package for line in parse_lines(stored.inferred.packages)}
+    except TfenvError:  # a lock may hold anything
+        return None
+    if choices_in(stored) != choices_in(request):
+        return None
+    changed = {line.package for line in set(request.packages) - set(stored.packages)}
+    kept = stored.inferred.without({*changed, *map(canonicalize_name, request.files.without)})
+    added = [line.text for line in parse_lines(request.inferred.packages) if line.package not in known]
+    return replace(request, inferred=replace(kept, packages=(*kept.packages, *added), unused=request.inferred.unused))
+
+
+def _with_earlier_inference(order: Order, deployed: Lock | None) -> tuple[Order, bool]:
+    """The order with what its lock inferred, so that a lock never moves with the code, and whether there was one."""
+    request, saved, scope = order.request, order.lock_file.lock, order.scope
+    if request.code is None or order.options.upgrade:
+        return order, False
+    if saved and (order.options.locked or (scope and _is_up_to_date(order, saved))):
+        inferred = replace(saved.request.inferred, unused=request.inferred.unused)
+    else:
+        # A folder's lock with no inference may be that of a deploy that read no project.
+        locks = [lock for lock in (saved, deployed) if lock and (lock.targets or lock.request.inferred != Inferred())]
+        kept = next(filter(None, (with_inference_of(lock, request) for lock in locks)), None)
+        if kept is None:
+            return order, False
+        inferred = kept.inferred
+    if inferred != request.inferred:
+        notes = [note for note in request.notes if note.code not in _OF_INFERENCE]
+        return _amended(
+            replace(order, request=replace(request, notes=tuple(notes))), inferred, _as_locked(inferred)
+        ), True
+    return order, True
+
+
+def _is_up_to_date(order: Order, lock: Lock) -> bool:
+    if order.scope is None or not order.follows_shared_lock:
+        return False
+    return not why_outdated(lock, order.scope.request, order.scope.targets)
+
+
+def _as_locked(inferred: Inferred) -> list[Finding]:
+    lines = [
+        inferred.exclude_newer and f"Packages are as of {inferred.exclude_newer}.",
+        inferred.packages and f"The code's imports add {listing(inferred.packages)}.",
+        inferred.left_out and f"Left out {listing(inferred.left_out)}, which could not be installed.",
+    ]
+    cause = "\n".join(line for line in lines if isinstance(line, str) and line)
+    fix = f"To infer it all again, add {option('--upgrade')}."
+    return [info("packages-inferred", "the lock keeps what was inferred for it", cause, fix)] if cause else []
+
+
+def _amended(order: Order, inferred: Inferred, notes: Sequence[Finding] = ()) -> Order:
+    """The order with another inference. That of a shared lock changes with it, unless flags depart from the lock."""
+    scope = order.scope
+    request = replace(order.request, inferred=inferred, notes=(*order.request.notes, *notes))
+    if scope and not order.departures:
+        scope = replace(scope, request=replace(scope.request, inferred=inferred, notes=request.notes))
+    return replace(order, request=request, scope=scope)
+
+
+@dataclass
+class _Trials:
+    order: Order  # of the attempt that is running, or is next
+    may_move: bool  # whether another day may be tried
+    amendments: int = 0
+    days: list[Inferred] = field(default_factory=list)  # the inferences that ended in a miss
+    best: tuple[int, Order] | None = None  # the fewest misses so far, with the order that had them
+    first_failure: TfenvError | None = None  # of a package that did not import, while another day is tried
+
+    def judge(self, misses: Sequence[Use]) -> None:
+        """Raises _TryAgain unless the runtime that lacks these names is the one to deploy."""
+        if not self.may_move:
+            return
+        if self.best and len(misses) > self.best[0]:
+            self._settle_for(self.best[1])
+            raise _TryAgain
+        has_gained = self.best is None or len(misses) < self.best[0]
+        self.best = (len(misses), self.order)
+        code = self.order.request.code
+        if misses and code and (has_gained or not code.written):
+            written = [code.written[use.file] for use in misses if use.file in code.written]
+            why = f"{misses[0].place} uses {misses[0].name}, which the first choice of versions lacks"
+            if self._go_back(min(written, default=None), why):
+                raise _TryAgain
+        self.may_move = False  # a second runtime of this deployment is not judged
+
+    def recover(self, problem: TfenvError) -> None:
+        """Prepares the next attempt after an error, or raises it."""
+        code = self.order.request.code
+        if self.amendments < _MOST_AMENDMENTS and (amended := _giving_way(self.order.request, problem)):
+            self.amendments += 1
+            self.order = _amended(self.order, *amended)
+        elif self.best and self.may_move:
+            self._settle_for(self.best[1])
+        elif self.may_move and code and code.uses and problem.finding.code == "import-failed":
+            self.first_failure = self.first_failure or problem
+            if not self._go_back(min(code.written.values(), default=None), problem.finding.title):
+                raise self.first_failure from None
+        else:
+            raise self.first_failure or problem
+
+    def _settle_for(self, order: Order) -> None:
+        order.options.progress.step("The earlier packages are no better; returning to those before")
+        self.order = order
+        self.may_move = False
+
+    def _go_back(self, written: date | None, why: str) -> bool:
+        """Prepares an attempt with all packages of an earlier day. False if there is no such day left to try."""
+        request = self.order.request
+        self.days.append(request.inferred)
+        earlier = _on_earlier_day(request, written)
+        if earlier is None or earlier in self.days or len(self.days) >= _MOST_DAYS:
+            return False
+        day = replace(request, inferred=earlier).day
+        self.order.options.progress.step(f"Trying again with all packages as of {day}: {why}")
+        title = f"all packages are taken as of {day}, TensorFlow's own dependencies too"
+        note = info("packages-inferred", title, f"The reason: {why}.")
+        self.order = _amended(self.order, earlier, [note])
+        return True
+
+
+def _on_earlier_day(request: ParsedRequest, written: date | None) -> Inferred | None:
+    """The inference for the day on which the failing code was `written`. With no history, that day is a guess."""
+    inferred = request.inferred
+    if request.exclude_newer:
+        return None if request.exclude_newer == NO_DATE else replace(inferred, dates_all=True)
+    day = request.day or date.today()
+    releases = dates.minor_releases(request.specifier_for(Profile.CPU)) or dates.minor_releases()
+    if written is None:
+        written = min(day - _STEP_BACK, companions.end_of_era(releases[-1]) or day)
+    day = min(day, written)
+    if dates.is_recent(day):
+        return None
+    release = dates.release_on(day - dates.UPTAKE, releases)
+    is_named = bool(request.code and request.code.is_release_named)
+    if inferred.release and (is_named or older(inferred.release, release)):
+        release = inferred.release
+    return replace(inferred, release=release, python=dates.python_on(day), exclude_newer=str(day), dates_all=True)
+
+
+def _giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, list[Finding]] | None:
+    """The inference without what made the packages fail, and a warning. None if only the user may change that."""
+    finding = problem.finding
+    if not (is_conflict(problem) or finding.code == "source-build-failed"):
+        return None
+    if finding.subject and (replaced := _without_build(request, finding.subject)):
+        return replaced
+    inferred = request.inferred
+    lines = yielding(request, problem)
+    cause = f"The reason: {finding.title}. {finding.cause[:600]}"
+    pinned = [line for line in lines if line.package not in inferred.lifted and _has_upper_end(line)]
+    # What the code does not import goes first, and a pin before its package.
+    if lifted := [line for line in pinned if line.package in inferred.unused] or pinned:
+        title = f"{listing(texts(lifted))} cannot be installed, so a later version is taken"
+        note = warning("project-adjusted", title, cause, f"To choose a version, give it with {option('--with')}.")
+        return replace(inferred, lifted=(*inferred.lifted, *(line.package for line in lifted))), [note]
+    names = [line.package for line in lines if line.package in request.dispensable]
+    if names := [name for name in names if name in inferred.unused] or names[:1]:
+        return replace(inferred, left_out=(*inferred.left_out, *names)), [_left_out(names, inferred, cause)]
+    if inferred.tensorflow and is_conflict(problem) and "clash" in problem.details:
+        title = "the packages allow no release that has all the names that the code uses"
+        return replace(inferred, tensorflow=""), [warning("release-inferred", title, cause)]
+    return None
+
+
+def _has_upper_end(line: Requirement) -> bool:
+    return not companions.overlap(line.specifier, ">=99999") and as_lower_bound(line) != line
+
+
+def _left_out(names: Sequence[str], inferred: Inferred, cause: str) -> Finding:
+    title = f"{listing(names)} cannot be installed, and the deployment goes without"
+    if names[0] in inferred.unused:
+        return warning("package-left-out", title, f"The project's code does not import that.\n{cause}")
+    return warning("package-left-out", title, cause, f"To insist on it, add {option('--with', names[0])}.")
+
+
+def _without_build(request: ParsedRequest, name: str) -> tuple[Inferred, list[Finding]] | None:
+    """The inference with a stand-in for a project's package whose source does not build.
+
+    The stand-in is another package of the table with the same modules, or else the build that the project has in conda.
+    """
+    inferred, code = request.inferred, request.code
+    listed = {line.package for line in parse_lines((*request.files.packages, *inferred.packages))}
+    if code is None or name not in listed or name in inferred.left_out:
+        return None
+    inferred = replace(inferred, left_out=(*inferred.left_out, name))
+    title = f"{name} has no wheel, and does not build here"
+    modules = set(imports.modules_of(name))
+    for other in imports.providers(min(modules, default="")):
+        if other not in inferred.left_out and modules <= set(imports.modules_of(other)):
+            note = warning("project-adjusted", title, f"{other} provides the same modules, and takes its place.")
+            return replace(inferred, packages=(*inferred.packages, other)), [note]
+    if name in code.from_conda:
+        note = warning("project-adjusted", title, f"conda's build of {code.from_conda[name]} takes its place.")
+        return replace(inferred, conda=(*inferred.conda, code.from_conda[name])), [note]
+    return None
