@@ -53,7 +53,7 @@ class ProjectCode:
     unknown: frozenset[str] = frozenset()  # the top-level modules that no package is known for
     written: Mapping[str, date] = field(default_factory=dict)  # each file's last commit; empty with no history
     is_release_named: bool = False  # by the project's instructions, so that no other date moves it
-    loose_pins: frozenset[str] = frozenset()  # packages whose pins were never meant for this release or Python
+    loose_pins: frozenset[str] = frozenset()  # packages whose pins may be lifted if they cannot be installed
     from_conda: Mapping[str, str] = field(default_factory=dict)  # conda's name for each package that it lists
 
 

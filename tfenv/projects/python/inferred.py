@@ -100,8 +100,9 @@ def _allowed(releases: Sequence[str], lines: Sequence[Line], python: str | None)
 
 
 def _project_code(evidence: Evidence, reading: Reading, users_lines: list[Line], allowed: list[str]) -> ProjectCode:
-    # Before pip checked them, pins contradicted each other. Those for another release or Python never held here.
-    is_lenient = bool(allowed and evidence.required) and older(allowed[-1], facts().first_strict_release)
+    # Pins that nobody keeps up name versions that have since been withdrawn. Before pip checked them, they also clashed.
+    is_unchecked = bool(allowed) and older(allowed[-1], facts().first_strict_release)
+    is_lenient = bool(evidence.required) and (is_unchecked or evidence.day is not None)
     pinned = {line.name for line in reading.packages if line.specifier and not line.is_tensorflow}
     return ProjectCode(
         uses=tuple(use for use in evidence.required if not is_among(use.name, facts().hosted)),

@@ -50,6 +50,7 @@ class Dating:
     ceilings: dict[str, str] = field(default_factory=dict)  # by name: the version of the day, or the oldest usable one
     floors: dict[str, str] = field(default_factory=dict)  # the same, or the solver would go back to suit a new NumPy
     leading: set[str] = field(default_factory=set)  # what is asked for, is built, or has no usable version that old
+    first_wheels: dict[str, str] = field(default_factory=dict)  # to take if the source of the day does not build
     undated: set[str] = field(default_factory=set)  # the packages whose index gives no dates
 
     @staticmethod
@@ -63,11 +64,14 @@ class Dating:
         if not build.packages.dates_all:
             settled |= _dependencies_of(build)
         interpreter = Interpreter(target.platform, build.wheel_python, target.glibc)
-        return Dating(date.fromisoformat(build.packages.exclude_newer), interpreter, network, settled)
+        # The solver passes over a preferred version that has only source, where a later one has a wheel.
+        built = {file.name: file.version for file in preferred if file.needs_build and file.origin is Origin.INDEX}
+        day = date.fromisoformat(build.packages.exclude_newer)
+        return Dating(day, interpreter, network, settled, ceilings=dict(built), floors=built)
 
     def limits(self, build: Build, resolve: Resolve) -> list[str]:
         """A constraint for each package that the build comes to need. Only the solve with no day raises."""
-        files = self._solve(resolve) or resolve(())
+        files = self._solve(resolve) or resolve(self._limits())
         for _ in range(_MOST_ROUNDS):
             if not self._look_up(build, files):
                 break
@@ -106,6 +110,9 @@ class Dating:
         built = {file.name for file in files if file.needs_build}
         later = {name: join_specifiers(pins.on(name), f">={found.get(name, 0)}") for name in dated.keys() - built}
         usable = ask([name + limit for name, limit in later.items()], _after(date.max), wheels_only=True, oldest=True)
+        # Pure Python needs no compiler, so a package that is asked for is built rather than taken years later.
+        pure = {file.name for file in files if file.file.endswith("-none-any.whl")} & pins.names
+        self.first_wheels |= {name: usable.pop(name) for name in pure & found.keys() & usable.keys()}
         self.ceilings |= found | usable
         self.floors |= found | usable
         self.leading |= {name for name in dated if name in pins.names | built or usable.get(name) != found.get(name)}
@@ -120,7 +127,8 @@ class Dating:
                 return resolve(self._limits())
             except TfenvError as problem:
                 blamed = _blamed(problem, self.ceilings, self.network)
-                if not (is_conflict(problem) and (self._raise_ceilings(blamed, needed()) or self._drop_floors(blamed))):
+                is_clash = is_conflict(problem) and not problem.finding.subject  # and no failed build
+                if not (is_clash and (self._raise_ceilings(blamed, needed()) or self._drop_floors(blamed))):
                     self._give_up(blamed)
         return []
 
@@ -149,6 +157,9 @@ class Dating:
     def _give_up(self, names: Collection[str]) -> None:
         log.info("%s cannot be had as of %s", listing(names), self.day)
         for name in names:
+            if (later := self.first_wheels.pop(name, "")) and later != self.ceilings[name]:
+                self.ceilings[name] = self.floors[name] = later
+                continue
             del self.ceilings[name]
             self.floors.pop(name, None)
             self.settled.add(name)

@@ -166,7 +166,7 @@ class Resolution:
         if any(self.uv.finds_wheel(PackageLine(name=name)) for name in built):
             # Other versions have a wheel, and another release may allow those.
             conflict = self.uv.attempt.resolve_failure(self._without_builds())
-            return WheelForAnotherPython(conflict.finding, conflict.status)
+            return WheelForAnotherPython(conflict.finding.about(failure.finding.subject), conflict.status)
         return failure
 
     def _without_builds(self) -> Outcome:

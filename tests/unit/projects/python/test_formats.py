@@ -207,7 +207,7 @@ def test_a_uv_lock_with_forks_and_a_commit(tmp_path):
             "bad-project-file",
             "project.dependencies must be a list",
         ),
-        ("pyproject.toml", "[tool.black]\n", "no-project", "other tools"),
+        ("pyproject.toml", "[tool.black]\n", "no-project", "lists no package"),
         ("pyproject.toml", "[tool.poetry.dependencies]\nx = 'new'\n", "bad-project-file", "dependencies.x"),
         ("environment.yml", f"a: &a [{'x,' * 1500}]\ndependencies: [pip: *a, pip: *a]", "file-too-large", "2,000"),
         ("setup.py", "print 'old'\n", "no-project", "not Python 3"),
@@ -228,7 +228,7 @@ def test_a_uv_lock_with_forks_and_a_commit(tmp_path):
             "bad-project-file",
             "pattern",
         ),
-        ("train.py", "import tensorflow as tf\ntf.Session()\n", "binding-unclear", "--tensorflow 1.15"),
+        ("notes.md", "Nothing yet", "binding-unclear", "no script"),
     ],
     ids=lambda value: value[:20],
 )

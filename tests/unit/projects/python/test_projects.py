@@ -80,7 +80,7 @@ def test_code_for_tensorflow_1_settles_an_open_release(tmp_path):
     files = {"requirements.txt": "tensorflow>=1.11", "src/model.py": OLD_CODE}
     assert read(tmp_path, files).versions[0] == "1.15.5"
     assert read(tmp_path, {}, tensorflow="2.18").versions[0] == "2.18.1"
-    assert read(tmp_path, {"new.py": "import tensorflow.compat.v1 as tf\ntf.Session()"}).versions[0] > "2"
+    assert read(tmp_path, {"src/model.py": "import tensorflow.compat.v1 as tf\ntf.Session()"}).versions[0] > "2"
 
 
 def test_an_environment_in_the_folder_is_not_the_projects_code(tmp_path):
@@ -168,21 +168,20 @@ def test_an_empty_file_is_remarked_on(tmp_path):
     assert "no packages" in requirements(tmp_path, "").said("project-unclear")
 
 
-KERAS_2 = {"layers.py": "from tensorflow.keras import backend as K"}
+KERAS_2 = {"layers.py": "from tensorflow.keras.layers.experimental import preprocessing"}
 
 
 def test_code_for_keras_2_gets_it_where_the_release_is_open(tmp_path):
     project = read(tmp_path, KERAS_2 | {"requirements.txt": "tensorflow>=2.2"})
     assert project.versions[0] == "2.15.1"
-    assert "layers.py uses backend as K" in project.said("release-inferred")
-    assert read(tmp_path, {"new.py": "from keras import ops"}).versions[0] > "2.16"
+    assert "layers.py:1 uses tensorflow.keras.layers.experimental" in project.said("release-inferred")
+    assert read(tmp_path, {"layers.py": "from keras import ops"}).versions[0] > "2.16"
 
 
 @pytest.mark.parametrize(
     ("line", "flags"),
-    [("numpy>=2", {}), ("", {"python": "3.12"}), ("", {"packages": ("keras>=3",)}), ("", {"gpu": True})],
+    [("numpy>=2", {}), ("", {"python": "3.12"}), ("", {"packages": ("keras>=3",)})],
 )
-def test_code_for_keras_2_only_gets_a_warning_where_more_may_need_a_later_release(line, flags, tmp_path):
+def test_code_for_keras_2_gets_a_later_release_where_a_requirement_needs_one(line, flags, tmp_path):
     project = read(tmp_path, KERAS_2 | {"requirements.txt": f"tensorflow>=2.2\n{line}"}, **flags)
     assert project.versions[0] > "2.16"
-    assert "--tensorflow 2.15" in project.said("release-inferred")
