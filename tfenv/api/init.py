@@ -66,8 +66,10 @@ def init_project(root: Path, flags: Settings, directory: PathName | None) -> Ini
         found, origin = _from_deployment(folder, root) or _from_files(root) or (Settings(), None)
         settings = found.overlaid_with(flags)
     request = read_inputs(settings, Network()).request
-    if request.code:
-        request = with_inference_of(deployed_lock_in(folder), request) or request
+    deployed = deployed_lock_in(folder)
+    if deployed and origin == folder and request.code is None:  # its project is a script, or is elsewhere
+        request = replace(request, inferred=deployed.request.inferred)
+    request = with_inference_of(deployed, request) or request
     plans = _check_fits(request, settings.platforms)
     settings = _with_inference(settings, request, plans[0].runtimes[0])
     findings = [

@@ -23,7 +23,7 @@ from tfenv.resolver.locking.conflicts import yielding
 from tfenv.resolver.locking.freshness import choices_in, why_outdated
 from tfenv.runtime.request import Inferred
 from tfenv.storage.lockfile import Lock
-from tfenv.util.versions import older
+from tfenv.util.versions import numbers
 from tfenv.util.wording import listing
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ def attempt(order: Order, deployed: Lock | None, step: Callable[[Order], T]) -> 
     order, is_kept = _with_earlier_inference(order, deployed)
     if order.request.code is None or order.options.locked:
         return step(order)
-    trials = _Trials(order, may_move=not is_kept)
+    trials = _Trials(order, may_move=not (is_kept or order.request.code.has_lock))
     while True:
         try:
             return step(replace(trials.order, on_misses=trials.judge))
@@ -83,12 +83,10 @@ def _with_earlier_inference(order: Order, deployed: Lock | None) -> tuple[Order,
         if kept is None:
             return order, False
         inferred = kept.inferred
-    if inferred != request.inferred:
-        notes = [note for note in request.notes if note.code not in _OF_INFERENCE]
-        return _amended(
-            replace(order, request=replace(request, notes=tuple(notes))), inferred, _as_locked(inferred)
-        ), True
-    return order, True
+    if inferred == request.inferred:
+        return order, True
+    request = replace(request, notes=tuple(note for note in request.notes if note.code not in _OF_INFERENCE))
+    return _amended(replace(order, request=request), inferred, _as_locked(inferred)), True
 
 
 def _is_up_to_date(order: Order, lock: Lock) -> bool:
@@ -130,18 +128,19 @@ class _Trials:
         """Raises _TryAgain unless the runtime that lacks these names is the one to deploy."""
         if not self.may_move:
             return
-        if self.best and len(misses) > self.best[0]:
-            self._settle_for(self.best[1])
-            raise _TryAgain
         has_gained = self.best is None or len(misses) < self.best[0]
-        self.best = (len(misses), self.order)
+        if self.best is None or has_gained:
+            self.best = (len(misses), self.order)
         code = self.order.request.code
         if misses and code and (has_gained or not code.written):
             written = [code.written[use.file] for use in misses if use.file in code.written]
-            why = f"{misses[0].place} uses {misses[0].name}, which the first choice of versions lacks"
+            why = f"{misses[0].place} uses {misses[0].name}, which was missing"
             if self._go_back(min(written, default=None), why):
                 raise _TryAgain
         self.may_move = False  # a second runtime of this deployment is not judged
+        if not has_gained:
+            self._settle_for(self.best[1])
+            raise _TryAgain
 
     def recover(self, problem: TfenvError) -> None:
         """Prepares the next attempt after an error, or raises it."""
@@ -153,7 +152,7 @@ class _Trials:
             self._settle_for(self.best[1])
         elif self.may_move and code and code.uses and problem.finding.code == "import-failed":
             self.first_failure = self.first_failure or problem
-            if not self._go_back(min(code.written.values(), default=None), problem.finding.title):
+            if not self._go_back(max(code.written.values(), default=None), problem.finding.title):
                 raise self.first_failure from None
         else:
             raise self.first_failure or problem
@@ -185,16 +184,15 @@ def _on_earlier_day(request: ParsedRequest, written: date | None) -> Inferred | 
         return None if request.exclude_newer == NO_DATE else replace(inferred, dates_all=True)
     day = request.day or date.today()
     releases = dates.minor_releases(request.specifier_for(Profile.CPU)) or dates.minor_releases()
-    if written is None:
-        written = min(day - _STEP_BACK, companions.end_of_era(releases[-1]) or day)
+    release = inferred.release
+    if written is None:  # nothing dated the release either
+        written = min(day - _STEP_BACK, companions.end_of_era(release or releases[-1]) or day)
+        release = release or dates.release_on(written - dates.UPTAKE, releases)
     day = min(day, written)
     if dates.is_recent(day):
         return None
-    release = dates.release_on(day - dates.UPTAKE, releases)
-    is_named = bool(request.code and request.code.is_release_named)
-    if inferred.release and (is_named or older(inferred.release, release)):
-        release = inferred.release
-    return replace(inferred, release=release, python=dates.python_on(day), exclude_newer=str(day), dates_all=True)
+    python = max(dates.python_on(day), request.code.least_python if request.code else "0", key=numbers)
+    return replace(inferred, release=release or releases[-1], python=python, exclude_newer=str(day), dates_all=True)
 
 
 def _giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, list[Finding]] | None:
@@ -202,8 +200,6 @@ def _giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, 
     finding = problem.finding
     if not (is_conflict(problem) or finding.code == "source-build-failed"):
         return None
-    if finding.subject and (replaced := _without_build(request, finding.subject)):
-        return replaced
     inferred = request.inferred
     lines = yielding(request, problem)
     cause = f"The reason: {finding.title}. {finding.cause[:600]}"
@@ -213,6 +209,8 @@ def _giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, 
         title = f"{listing(texts(lifted))} cannot be installed, so a later version is taken"
         note = warning("project-adjusted", title, cause, f"To choose a version, give it with {option('--with')}.")
         return replace(inferred, lifted=(*inferred.lifted, *(line.package for line in lifted))), [note]
+    if finding.subject and (replaced := _without_build(request, finding.subject)):
+        return replaced
     names = [line.package for line in lines if line.package in request.dispensable]
     if names := [name for name in names if name in inferred.unused] or names[:1]:
         return replace(inferred, left_out=(*inferred.left_out, *names)), [_left_out(names, inferred, cause)]

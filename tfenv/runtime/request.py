@@ -159,7 +159,8 @@ class FolderRequest:
 
     def arguments(self) -> list[str]:
         """Every flag, as it would be typed."""
-        flags = [*self.target_arguments, *self._build_arguments(), *self._package_arguments()]
+        spelt = self if self.files.project else self._with_inference_spelt_out()
+        flags = [*self.target_arguments, *spelt._build_arguments(), *spelt._package_arguments()]
         for name, value in self.env.items():
             if holds_credential(name, value):
                 value = MASK
@@ -167,6 +168,19 @@ class FolderRequest:
         if self.slim:
             flags.append("--slim")
         return flags
+
+    def _with_inference_spelt_out(self) -> "FolderRequest":
+        """A copy that asks for what was inferred, for a command that will not read the project again."""
+        inferred, build = self.inferred, self.build
+        if inferred == Inferred():
+            return self
+        lines = [split_line(line) for line in (*build.packages, *inferred.packages)]
+        lines = [replace(line, specifier="") if line.package in inferred.lifted else line for line in lines]
+        return self.with_build(
+            tensorflow=build.tensorflow or inferred.release or inferred.tensorflow or None,
+            exclude_newer=build.exclude_newer or inferred.exclude_newer or None,
+            packages=tuple(str(line) for line in lines if line.package not in inferred.left_out),
+        )
 
     def _build_arguments(self) -> list[str]:
         """The flags that choose the build. A .NET project stands for its binding."""

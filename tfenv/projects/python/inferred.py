@@ -14,6 +14,7 @@ from tfenv.projects.code.repository import Code
 from tfenv.projects.python.inference import Choice, Evidence, choose_day, choose_release, keras_for, specifier_of
 from tfenv.projects.python.lines import TENSORFLOW, Line, facts, is_among, parse_line
 from tfenv.projects.python.reading import Reading
+from tfenv.projects.python.releases import fit_pins
 from tfenv.projects.python.undeclared import Undeclared, find_undeclared, never_imported
 from tfenv.request.code import Need, ProjectCode, Use
 from tfenv.request.model import parse_day
@@ -53,12 +54,19 @@ def infer(
 ) -> Inference:
     """What the code and its history add to the lines of the `reading` and the user, which allow these `releases`."""
     declared = [*reading.packages, *users_lines]
-    allowed = _allowed(releases, [*declared, *reading.constraints, *reading.locked], settings.python)
     given = parse_day(settings.exclude_newer) if settings.exclude_newer else None
-    code = _project_code(evidence, reading, users_lines, allowed)
-    if not allowed or not (evidence.code.files or reading.is_moved):
-        return Inference(Inferred(), code)
-    choice = choose_release(evidence, allowed, given)
+    possible = _allowed(releases, users_lines, settings.python)
+    if not possible or not (evidence.code.files or reading.is_moved):
+        return Inference(Inferred(), _project_code(evidence, reading, users_lines, None))
+    allowed = _allowed(releases, [*declared, *reading.constraints, *reading.locked], settings.python)
+    choice = choose_release(evidence, possible, given)
+    if _is_unchecked(choice) and not set(choice.releases) & set(allowed):
+        allowed = possible  # the project's pins never had to fit that release
+    else:
+        choice = choose_release(evidence, allowed, given)
+    if choice.releases == dates.minor_releases()[:1] != possible:
+        fit_pins(reading, [release for release in releases if minor(release) == choice.best])
+    code = _project_code(evidence, reading, users_lines, choice)
     is_old = reading.is_moved or allowed[-1] not in choice.releases or choice.is_named
     day, why = choose_day(evidence, choice.best if is_old else None)
     if day and choice.best != dates.minor_releases()[0] and day < dates.date_of(choice.best):
@@ -84,7 +92,7 @@ def infer(
         *_unknown_notes(found, settings.without),
     ]
     unknown = frozenset(use.module for use in found.unknown)
-    return Inference(inferred, replace(code, unknown=unknown, is_release_named=choice.is_named), notes)
+    return Inference(inferred, replace(code, unknown=unknown), notes)
 
 
 def _allowed(releases: Sequence[str], lines: Sequence[Line], python: str | None) -> list[str]:
@@ -99,15 +107,21 @@ def _allowed(releases: Sequence[str], lines: Sequence[Line], python: str | None)
     return [release for release, rank in ranks.items() if rank == min(ranks.values())]
 
 
-def _project_code(evidence: Evidence, reading: Reading, users_lines: list[Line], allowed: list[str]) -> ProjectCode:
-    # Pins that nobody keeps up name versions that have since been withdrawn. Before pip checked them, they also clashed.
-    is_unchecked = bool(allowed) and older(allowed[-1], facts().first_strict_release)
-    is_lenient = bool(evidence.required) and (is_unchecked or evidence.day is not None)
+def _is_unchecked(choice: Choice) -> bool:
+    """Whether the code is from before pip refused pins that contradict each other."""
+    return older(choice.releases[-1], facts().first_strict_release)
+
+
+def _project_code(evidence: Evidence, reading: Reading, users_lines: list[Line], choice: Choice | None) -> ProjectCode:
+    # Old pins name versions that have since been withdrawn. Before pip checked them, they also clashed.
+    is_lenient = bool(evidence.required and choice and (_is_unchecked(choice) or evidence.day))
     pinned = {line.name for line in reading.packages if line.specifier and not line.is_tensorflow}
     return ProjectCode(
         uses=tuple(use for use in evidence.required if not is_among(use.name, facts().hosted)),
         written=evidence.history.written if evidence.history.imports or evidence.is_active else {},
         loose_pins=frozenset(pinned - {line.name for line in users_lines} if reading.is_moved or is_lenient else ()),
+        has_lock=bool(reading.locked),
+        least_python=evidence.code.least_python or "0",
         from_conda=reading.conda_names,
     )
 

@@ -62,7 +62,8 @@ def with_python_project(
     _apply_user_choices(reading, users_lines, settings.without)
     if not settings.python:
         settings = replace(settings, python=fit_python(reading, root, releases_of(reading, asked)))
-    settings = replace(settings, exclude_newer=settings.exclude_newer or reading.exclude_newer or None)
+    if reading.exclude_newer and not settings.exclude_newer and not reading.locked:
+        settings = replace(settings, exclude_newer=reading.exclude_newer)
     _drop_hashes_for_other_pythons(reading, settings.python)
     reading.name = _name_of(metadata, root)
     evidence = Evidence(code, read_history(root, code.files), read_instructions(root, code))

@@ -35,12 +35,16 @@ def fit_release(reading: Reading, asked: str) -> None:
             reading.locked = []
     elif not asked:
         _limit_by_cuda(reading)
-    releases = releases_of(reading, asked)
     reading.is_moved = bool(too_old or overruled)
+    fit_pins(reading, releases_of(reading, asked), too_old[0] if too_old and not overruled else None)
+
+
+def fit_pins(reading: Reading, releases: list[str], too_old: Line | None = None) -> None:
+    """Changes the pins that cannot hold with these releases, and says so. `too_old` is a release that was lifted."""
     moved = loosen_pins(reading, releases)
     moved = list(dict.fromkeys(moved + raise_to_first_wheels(reading)))
-    if too_old and not overruled:
-        title = f"the project needs {too_old[0]}, and gets {_oldest()}, the oldest that tfenv deploys"
+    if too_old:
+        title = f"the project needs {too_old}, and gets {_oldest()}, the oldest that tfenv deploys"
         cause = f"Most code for earlier releases runs on {_oldest()}, with warnings of what is deprecated."
         reading.findings.append(warning("release-too-old", title, "\n".join([cause, *moved]), "Test the results."))
     elif moved:

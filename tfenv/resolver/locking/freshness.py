@@ -13,6 +13,7 @@ from tfenv.request.requirements import texts
 from tfenv.resolver.builds import with_own_lines
 from tfenv.resolver.locking.earlier import changed_sources, unhashed
 from tfenv.resolver.locking.search import deciding_facts
+from tfenv.runtime.request import Inferred
 from tfenv.storage.lockfile import Lock
 from tfenv.util.package_lines import Origin, PackageLine
 from tfenv.util.wording import listing
@@ -35,9 +36,17 @@ def request_changes(old: ParsedRequest, new: ParsedRequest) -> list[str]:
 def changes_since(lock: Lock, request: ParsedRequest) -> list[str]:
     """In words, how a request differs from the one that a lock was written for."""
     try:
-        return request_changes(parse_stored(lock.request), request)
+        return request_changes(_as_declared(parse_stored(lock.request), request), request)
     except TfenvError as problem:  # a lock may hold anything
         return [problem.finding.title]
+
+
+def _as_declared(stored: ParsedRequest, request: ParsedRequest) -> ParsedRequest:
+    """A stored request without the line in which a lock with no `inferred` has the release that the code pointed to."""
+    if not (request.code and request.code.uses) or stored.inferred != Inferred():
+        return stored
+    inferred = {"tensorflow==1.15.*", "tensorflow<2.16"} - set(texts(request.packages))
+    return replace(stored, packages=tuple(line for line in stored.packages if line.text not in inferred))
 
 
 def why_outdated(lock: Lock, request: ParsedRequest, targets: Sequence[Target]) -> list[str]:

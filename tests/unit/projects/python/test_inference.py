@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from tests.support.cli import run, tfenv
 from tests.support.clones import TODAY, commit, notebook
 from tests.unit.projects.python.samples import read
-from tfenv import TfenvError
+from tfenv import Lock, Request, TfenvError
 from tfenv.profiles import catalog, dates
 from tfenv.projects.python.inference import specifier_of
 from tfenv.request.model import parse_day
+from tfenv.resolver.locking.freshness import changes_since
+from tfenv.runtime.request import FolderRequest
 
 NEWEST = catalog.newest_release()
 VERSION_1 = "import tensorflow as tf\nx = tf.placeholder(tf.float32)\n"
@@ -284,3 +286,28 @@ def test_a_large_repository_is_read_in_time(tmp_path):
     start = time.process_time()
     assert project(tmp_path, {"part9/z.py": VERSION_1}).versions[0] == "1.15.5"
     assert time.process_time() - start < 20
+
+
+def test_old_pins_do_not_keep_code_from_its_release(tmp_path):
+    found = project(tmp_path, {"a.py": VERSION_1, "requirements.txt": "tensorflow\nnumpy==1.14.0"})
+    assert (found.versions[0], found.packages) == ("1.15.5", ["tensorflow", "numpy"])
+
+
+def test_a_lock_that_has_the_inferred_release_as_a_line_is_up_to_date(tmp_path):
+    request = project(tmp_path, {"a.py": VERSION_1, "requirements.txt": "tensorflow"}).request
+    stored = FolderRequest(build=Request(packages=("tensorflow", "tensorflow==1.15.*")))
+    assert changes_since(Lock.of(stored, ()), request) == []
+    assert changes_since(Lock.of(stored.with_build(packages=("tensorflow", "tensorflow<2.9")), ()), request)
+
+
+def test_a_stored_request_spells_out_its_inference(tmp_path):
+    request = project(tmp_path, {"a.py": VERSION_1 + "import tqdm"}, "2018-06-01").request
+    assert request.as_text().arguments() == ["--project", str(tmp_path)]
+    assert request.for_storage().arguments() == [
+        "--tensorflow",
+        "1.15",
+        "--exclude-newer",
+        "2018-06-01",
+        "--with",
+        "tqdm",
+    ]
