@@ -60,7 +60,7 @@ def said(result, code):
 def test_a_clone_runs(day, files, run, tmp_path):
     commit(tmp_path, day, files)
     result = run("deploy", "--cpu", "--project", ".", "--json")
-    assert "It has all" in result.json["runtimes"][0]["verification"]
+    assert "It has every name" in result.json["runtimes"][0]["verification"]
     assert api.Lock.read(tmp_path / "tf-runtime/tfenv.lock").request.inferred.exclude_newer == day
     assert "result 4" in run("run", "--", "python", "run.py").stdout
     commit(tmp_path, TODAY, {"run.py": files["run.py"] + "# Back in use.\n"})

@@ -15,7 +15,7 @@ from tfenv.errors import TfenvError
 from tfenv.findings import Finding, info, option, warning
 from tfenv.profiles import companions, dates, imports
 from tfenv.profiles.model import Profile
-from tfenv.request.code import Use
+from tfenv.request.code import ProjectCode, Use
 from tfenv.request.model import NO_DATE, ParsedRequest, parse_stored
 from tfenv.request.requirements import Requirement, as_lower_bound, parse_lines, texts
 from tfenv.resolver.locking.companions import is_conflict
@@ -119,7 +119,7 @@ def _amended(order: Order, inferred: Inferred, notes: Sequence[Finding] = ()) ->
 class _Trials:
     order: Order  # of the attempt that is running, or is next
     may_move: bool  # whether another day may be tried
-    amendments: int = 0
+    amended: list[tuple[Order, TfenvError]] = field(default_factory=list)  # each with the error that it ended in
     days: list[Inferred] = field(default_factory=list)  # the inferences that ended in a miss
     best: tuple[int, Order] | None = None  # the fewest misses so far, with the order that had them
     first_failure: TfenvError | None = None  # of a package that did not import, while another day is tried
@@ -145,9 +145,12 @@ class _Trials:
     def recover(self, problem: TfenvError) -> None:
         """Prepares the next attempt after an error, or raises it."""
         code = self.order.request.code
-        if self.amendments < _MOST_AMENDMENTS and (amended := _giving_way(self.order.request, problem)):
-            self.amendments += 1
-            self.order = _amended(self.order, *amended)
+        if problem.finding.code == "conda-unsolvable" and self.order.request.inferred.conda and self.amended:
+            order, problem = self.amended.pop()  # conda has no build either, so the source's failure stands
+            self.order = replace(order, request=_without_conda(order.request, problem.finding.subject))
+        if len(self.amended) < _MOST_AMENDMENTS and (amendment := _giving_way(self.order.request, problem)):
+            self.amended.append((self.order, problem))
+            self.order = _amended(self.order, *amendment)
         elif self.best and self.may_move:
             self._settle_for(self.best[1])
         elif self.may_move and code and code.uses and problem.finding.code == "import-failed":
@@ -251,3 +254,10 @@ def _without_build(request: ParsedRequest, name: str) -> tuple[Inferred, list[Fi
         note = warning("project-adjusted", title, f"conda's build of {code.from_conda[name]} takes its place.")
         return replace(inferred, conda=(*inferred.conda, code.from_conda[name])), [note]
     return None
+
+
+def _without_conda(request: ParsedRequest, name: str) -> ParsedRequest:
+    """The request as if the project had not listed the package for conda."""
+    code = request.code or ProjectCode()
+    others = {package: conda for package, conda in code.from_conda.items() if package != name}
+    return replace(request, code=replace(code, from_conda=others))

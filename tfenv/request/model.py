@@ -122,7 +122,7 @@ class ParsedRequest:
     @cached_property
     def preferred_release(self) -> str:
         """The release to come nearest to, of those that are allowed. Empty means the newest."""
-        if self.inferred.release or self.day is None:
+        if self.inferred.release or self.day is None or not self.exclude_newer:
             return self.inferred.release
         return dates.release_on(self.day, dates.minor_releases())
 

@@ -38,8 +38,8 @@ def verify_code(code: ProjectCode, importer: Importer, advice: PackageAdvice, sh
             curable += [use for use in missed if not names.lacks(use.name, advice.runtime.tensorflow)]
             shown.not_shown.append(f"It lacks {_summary(missed)}.")
     if found:
-        share = f"all {found}" if found == len(uses) else f"{found} of the {len(uses)}"
-        shown.sentences.append(f"It has {share} names that the project's code takes from other packages.")
+        share = "every name" if found == len(uses) else f"{found} of the {len(uses)} names"
+        shown.sentences.append(f"It has {share} that the project's code takes from other packages.")
     return curable
 
 
