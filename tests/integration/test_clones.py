@@ -90,16 +90,18 @@ def test_a_package_that_is_inferred_or_never_imported_does_not_end_the_deploy(ru
     make_wheel(wheels, "tfenv-test-unused", content=b"raise ImportError('broken')")
     make_wheel(wheels, "tfenv-test-inferred", content=b"raise ImportError('broken')")
     publish_source(wheels, "tfenv_test_unbuilt", before="raise SystemExit('swig not found')")
+    make_wheel(wheels, "tfenv-test-outer", requires=["tfenv-test-inner"])
+    publish_source(wheels, "tfenv_test_inner", before="raise SystemExit('no compiler')")
     (wheels / "index.html").unlink()
     files = {
-        "requirements.txt": "tfenv-test-unused\ntfenv-test-unbuilt\n",
+        "requirements.txt": "tfenv-test-unused\ntfenv-test-unbuilt\ntfenv-test-outer\n",
         "a.ipynb": notebook(
             "!pip install tfenv-test-inferred", "import tensorflow, tfenv_test_inferred", python="3.12.1"
         ),
     }
     commit(tmp_path, TODAY, files)
     result = run("deploy", "--cpu", "--project", ".", "--find-links", wheels, "--json")
-    assert "tfenv-test-unbuilt" in said(result, "package-left-out")
+    assert all(name in said(result, "package-left-out") for name in ("tfenv-test-unbuilt", "tfenv-test-outer"))
     assert "tfenv-test-unused" in said(result, "import-not-shown")
     assert "a.ipynb:cell 2:1: tfenv_test_inferred" in said(result, "names-missing")
     commit(tmp_path, TODAY, {"b.py": "import tfenv_test_unbuilt"})

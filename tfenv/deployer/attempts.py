@@ -10,16 +10,15 @@ from typing import TypeVar
 
 from packaging.utils import canonicalize_name
 
+from tfenv.deployer.amendments import giving_way, without_conda
 from tfenv.deployer.order import Order
 from tfenv.errors import TfenvError
-from tfenv.findings import Finding, info, option, warning
-from tfenv.profiles import companions, dates, imports
+from tfenv.findings import Finding, info, option
+from tfenv.profiles import companions, dates
 from tfenv.profiles.model import Profile
-from tfenv.request.code import ProjectCode, Use
+from tfenv.request.code import Use
 from tfenv.request.model import NO_DATE, ParsedRequest, parse_stored
-from tfenv.request.requirements import Requirement, as_lower_bound, parse_lines, texts
-from tfenv.resolver.locking.companions import is_conflict
-from tfenv.resolver.locking.conflicts import yielding
+from tfenv.request.requirements import parse_lines
 from tfenv.resolver.locking.freshness import choices_in, why_outdated
 from tfenv.runtime.request import Inferred
 from tfenv.storage.lockfile import Lock
@@ -147,8 +146,8 @@ class _Trials:
         code = self.order.request.code
         if problem.finding.code == "conda-unsolvable" and self.order.request.inferred.conda and self.amended:
             order, problem = self.amended.pop()  # conda has no build either, so the source's failure stands
-            self.order = replace(order, request=_without_conda(order.request, problem.finding.subject))
-        if len(self.amended) < _MOST_AMENDMENTS and (amendment := _giving_way(self.order.request, problem)):
+            self.order = replace(order, request=without_conda(order.request, problem.finding.subject))
+        if len(self.amended) < _MOST_AMENDMENTS and (amendment := giving_way(self.order.request, problem)):
             self.amended.append((self.order, problem))
             self.order = _amended(self.order, *amendment)
         elif self.best and self.may_move:
@@ -196,68 +195,3 @@ def _on_earlier_day(request: ParsedRequest, written: date | None) -> Inferred | 
         return None
     python = max(dates.python_on(day), request.code.least_python if request.code else "0", key=numbers)
     return replace(inferred, release=release or releases[-1], python=python, exclude_newer=str(day), dates_all=True)
-
-
-def _giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, list[Finding]] | None:
-    """The inference without what made the packages fail, and a warning. None if only the user may change that."""
-    finding = problem.finding
-    if not (is_conflict(problem) or finding.code == "source-build-failed"):
-        return None
-    inferred = request.inferred
-    lines = yielding(request, problem)
-    cause = f"The reason: {finding.title}. {finding.cause[:600]}"
-    pinned = [line for line in lines if line.package not in inferred.lifted and _has_upper_end(line)]
-    # What the code does not import goes first, and a pin before its package.
-    if lifted := [line for line in pinned if line.package in inferred.unused] or pinned:
-        title = f"{listing(texts(lifted))} cannot be installed, so a later version is taken"
-        note = warning("project-adjusted", title, cause, f"To choose a version, give it with {option('--with')}.")
-        return replace(inferred, lifted=(*inferred.lifted, *(line.package for line in lifted))), [note]
-    if finding.subject and (replaced := _without_build(request, finding.subject)):
-        return replaced
-    names = [line.package for line in lines if line.package in request.dispensable]
-    if names := [name for name in names if name in inferred.unused] or names[:1]:
-        return replace(inferred, left_out=(*inferred.left_out, *names)), [_left_out(names, inferred, cause)]
-    if inferred.tensorflow and is_conflict(problem) and "clash" in problem.details:
-        title = "the packages allow no release that has all the names that the code uses"
-        return replace(inferred, tensorflow=""), [warning("release-inferred", title, cause)]
-    return None
-
-
-def _has_upper_end(line: Requirement) -> bool:
-    return not companions.overlap(line.specifier, ">=99999") and as_lower_bound(line) != line
-
-
-def _left_out(names: Sequence[str], inferred: Inferred, cause: str) -> Finding:
-    title = f"{listing(names)} cannot be installed, and the deployment goes without"
-    if names[0] in inferred.unused:
-        return warning("package-left-out", title, f"The project's code does not import that.\n{cause}")
-    return warning("package-left-out", title, cause, f"To insist on it, add {option('--with', names[0])}.")
-
-
-def _without_build(request: ParsedRequest, name: str) -> tuple[Inferred, list[Finding]] | None:
-    """The inference with a stand-in for a project's package whose source does not build.
-
-    The stand-in is another package of the table with the same modules, or else the build that the project has in conda.
-    """
-    inferred, code = request.inferred, request.code
-    listed = {line.package for line in parse_lines((*request.files.packages, *inferred.packages))}
-    if code is None or name not in listed or name in inferred.left_out:
-        return None
-    inferred = replace(inferred, left_out=(*inferred.left_out, name))
-    title = f"{name} has no wheel, and does not build here"
-    modules = set(imports.modules_of(name))
-    for other in imports.providers(min(modules, default="")):
-        if other not in inferred.left_out and modules <= set(imports.modules_of(other)):
-            note = warning("project-adjusted", title, f"{other} provides the same modules, and takes its place.")
-            return replace(inferred, packages=(*inferred.packages, other)), [note]
-    if name in code.from_conda:
-        note = warning("project-adjusted", title, f"conda's build of {code.from_conda[name]} takes its place.")
-        return replace(inferred, conda=(*inferred.conda, code.from_conda[name])), [note]
-    return None
-
-
-def _without_conda(request: ParsedRequest, name: str) -> ParsedRequest:
-    """The request as if the project had not listed the package for conda."""
-    code = request.code or ProjectCode()
-    others = {package: conda for package, conda in code.from_conda.items() if package != name}
-    return replace(request, code=replace(code, from_conda=others))

@@ -14,7 +14,7 @@ from tfenv.runtime.manifest import STATE
 from tfenv.util.files import INSIDE, MB, PLAIN_NAME, read_optional
 from tfenv.util.hashing import digest_of, sha256_of
 from tfenv.util.package_lines import Origin, PackageLine
-from tfenv.util.records import OMIT_DEFAULT, checked
+from tfenv.util.records import OMIT_DEFAULT, TRANSIENT, checked
 from tfenv.util.toml import parse_toml
 
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements/*.txt")
@@ -40,6 +40,8 @@ class LockedFile:
     origin: Origin = field(default=Origin.INDEX, metadata=OMIT_DEFAULT)
     location: str = field(default="", metadata=OMIT_DEFAULT)  # with no credential, and no path of one machine
     commit: str | None = field(default=None, metadata=OMIT_DEFAULT | _COMMIT)
+    # For a package that is built from source, the requirements that led the solver to it.
+    needed_by: tuple[str, ...] = field(default=(), compare=False, metadata=TRANSIENT)
 
     @property
     def needs_build(self) -> bool:

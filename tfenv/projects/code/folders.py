@@ -25,7 +25,7 @@ _DOCKERFILE = re.compile(r"(?i)(docker|container)file([._-](?!.*\.(md|py|dockeri
 _REQUIREMENTS = re.compile(r"(?i).*(requirement|reqs).*\.(txt|in|pip)|environment.*\.ya?ml")
 _MAY_MATTER = re.compile(r"(?i)read_?me|install|erfile|req|environment")
 _TESTS = re.compile(r"(?i)(^|/)((unit|integration|e2e)[_-]?)?(tests?|testing|testdata)/")
-_EXAMPLES = re.compile(r"(?i)(^|/)(docs?|documentation|docs_src|examples?|samples|benchmarks?)/")
+_EXAMPLES = re.compile(r"(?i)(^|/)(docs?|documentation|docs_src|samples|([^/]*[_-])?(examples?|benchmarks?))/")
 _TOOLING = {"setup.py", "noxfile.py", "versioneer.py", "ez_setup.py"}
 
 

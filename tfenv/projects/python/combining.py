@@ -11,7 +11,9 @@ from packaging.utils import canonicalize_name
 
 from tfenv.errors import TfenvError, bad_input
 from tfenv.findings import option, warning
+from tfenv.profiles import dates
 from tfenv.profiles.companions import overlap
+from tfenv.projects.code.repository import Code
 from tfenv.projects.python.conda import read_environment, read_package_list, read_pixi
 from tfenv.projects.python.documents import check_count
 from tfenv.projects.python.file_kinds import Kind, ProjectFile, Purpose, files_in, kind_of, root_of
@@ -20,8 +22,11 @@ from tfenv.projects.python.lines import Line
 from tfenv.projects.python.locks import needed_names, read_pdm_lock, read_poetry_lock, read_pylock, read_uv_lock
 from tfenv.projects.python.pipenv import read_pipfile, read_pipfile_lock
 from tfenv.projects.python.reading import Reading
+from tfenv.projects.python.releases import releases_of
 from tfenv.projects.requirements_files import Requirements, is_conda_list, parse_requirements
+from tfenv.request.code import Need, Use, missing_names
 from tfenv.util.files import read_text
+from tfenv.util.versions import minor
 from tfenv.util.wording import listing
 
 _LOCKS_OF_METADATA = (Kind.UV_LOCK, Kind.POETRY_LOCK, Kind.PDM_LOCK)
@@ -39,10 +44,10 @@ _MOST_SUBFOLDERS = 20
 _TENSORFLOW_EXTRAS = ("tensorflow", "tf", "cpu", "tensorflow-cpu", "tf-cpu", "gpu", "tensorflow-gpu", "tf-gpu", "cuda")
 
 
-def read_chosen_files(path: Path, metadata: Reading, wants_gpu: bool, below: Sequence[Path] = ()) -> Reading:
+def read_chosen_files(path: Path, metadata: Reading, wants_gpu: bool, code: Code) -> Reading:
     """All that the project asks for: its package's metadata, below the best of its other files or the one named.
 
-    The files `below` are those of its subfolders, which count only if nothing at the top lists a package.
+    The files of its subfolders count only if nothing at the top lists a package.
     """
     root = root_of(path)
     files = files_in(root)
@@ -50,11 +55,11 @@ def read_chosen_files(path: Path, metadata: Reading, wants_gpu: bool, below: Seq
         files += [file for file in files_in(metadata.workspace) if file.kind is Kind.UV_LOCK]
     kind = kind_of(path)
     if kind is None or os.path.isdir(path):
-        reading = _best(files, metadata, wants_gpu)
+        reading = _best(files, metadata, wants_gpu, [use for use in code.uses if use.need is Need.REQUIRED])
         if not reading.packages and not metadata.packages:
-            reading.add(
-                _best_below(root, [file for file in below if file not in [each.path for each in files]], wants_gpu)
-            )
+            known = [file.path for file in files]
+            below = [path for path in code.other_files if kind_of(path) and path not in known]
+            reading.add(_best_below(root, below, wants_gpu))
     elif kind is Kind.METADATA:
         reading = _best([file for file in files if file.kind in _LOCKS_OF_METADATA], metadata, wants_gpu)
     else:
@@ -86,7 +91,7 @@ def _why_not_chosen(file: ProjectFile) -> str:
     return "another file was chosen; to follow this one, name it with --project"
 
 
-def _best(files: list[ProjectFile], metadata: Reading, wants_gpu: bool) -> Reading:
+def _best(files: list[ProjectFile], metadata: Reading, wants_gpu: bool, uses: Sequence[Use] = ()) -> Reading:
     """The reading of the first file, in order of preference, that names TensorFlow, or else of the first of all."""
     first = None
     for reading in _choices(files, metadata, wants_gpu):
@@ -95,7 +100,7 @@ def _best(files: list[ProjectFile], metadata: Reading, wants_gpu: bool) -> Readi
         first = first or reading
     if metadata.names_tensorflow:
         return first or Reading()
-    return _only_other(files, metadata, has_choice=bool(first or metadata.files)) or first or Reading()
+    return _only_other(files, metadata, bool(first or metadata.files), uses) or first or Reading()
 
 
 def _best_below(root: Path, paths: Sequence[Path], wants_gpu: bool) -> Reading:
@@ -133,8 +138,11 @@ def _choices(files: list[ProjectFile], metadata: Reading, wants_gpu: bool) -> It
             yield base
 
 
-def _only_other(files: list[ProjectFile], metadata: Reading, has_choice: bool) -> Reading | None:
-    """The reading of a file with a name of its own, such as requirements-tf2.txt. Raises TfenvError if two fit."""
+def _only_other(files: list[ProjectFile], metadata: Reading, has_choice: bool, uses: Sequence[Use]) -> Reading | None:
+    """The reading of a file with a name of its own, such as requirements-tf2.txt.
+
+    Of two that fit, the code's `uses` choose. With no code, that raises TfenvError.
+    """
     others = {}
     for file in files:
         if file.purpose is not Purpose.OTHER:
@@ -147,11 +155,19 @@ def _only_other(files: list[ProjectFile], metadata: Reading, has_choice: bool) -
     fitting = {path: reading for path, reading in others.items() if reading.names_tensorflow}
     if not has_choice:
         fitting = fitting or others
+    if len(fitting) > 1 and uses:
+        return min(fitting.values(), key=lambda reading: (_fewest_missing(reading, uses), -len(reading.packages)))
     if len(fitting) > 1:
         cause = f"{listing(map(os.fspath, fitting))} each describe an environment."
         fix = f"Name one, as in:  --project {next(iter(fitting))}"
         raise bad_input("project-unclear", "cannot tell which of the project's files to follow", cause, fix)
     return next(iter(fitting.values()), None)
+
+
+def _fewest_missing(reading: Reading, uses: Sequence[Use]) -> int:
+    """How many of the code's names are missing from the best release that a file allows."""
+    releases = dict.fromkeys(map(minor, releases_of(reading, ""))) or dates.minor_releases()[:1]
+    return min(len(missing_names(uses, release)) for release in releases)
 
 
 def _read_requirements(path: Path) -> Reading:

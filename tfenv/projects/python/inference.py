@@ -19,7 +19,6 @@ from tfenv.request.code import Need, Use, missing_names
 from tfenv.util.versions import minor, numbers, older
 
 _FIRST_PREVIEW_OF_2 = date(2019, 3, 4)  # 2.0.0a0, for which much code was written before 2.0 came out
-_STRAY_NAMES = 1  # how many more names a README's release may lack than the best one, before it counts as outdated
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,10 @@ class Evidence:
     @property
     def required(self) -> list[Use]:
         return [use for use in self.code.uses if use.need is Need.REQUIRED]
+
+    @property
+    def notebooks(self) -> int:
+        return sum(file.lower().endswith(".ipynb") for file in self.code.files)
 
     @property
     def day(self) -> date | None:
@@ -99,14 +102,16 @@ def specifier_of(chosen: Sequence[str], known: Sequence[str]) -> str:
 
 def _as_instructed(evidence: Evidence, choice: Choice, missing: dict[str, list[Use]]) -> list[str]:
     """The releases that a `pip install` line names, or else a README's text, unless the code has outgrown that."""
-    fewest = len(missing[choice.releases[0]])
+    everywhere = missing[choice.releases[-1]]
     for hint, is_firm in _release_hints(evidence):
         line = parse_line(hint.text)
         named = [release for release in _deployable(line) if release in missing]
         least = min((len(missing[release]) for release in named), default=None)
-        if least is None or len(named) == len(missing) or (least > fewest + _STRAY_NAMES and not is_firm):
+        if least is None or len(named) == len(missing):
             continue
         named = [release for release in named if len(missing[release]) == least]
+        if not is_firm and _is_outgrown([use for use in missing[named[-1]] if use not in everywhere]):
+            continue
         if len(named) == 1:
             exact = [release for release in catalog.releases() if line.specifier == f"=={release}"]
             choice.release = next(iter(exact), named[0])
@@ -115,6 +120,11 @@ def _as_instructed(evidence: Evidence, choice: Choice, missing: dict[str, list[U
         choice.reasons.append(f"{hint.place} names {line}.")
         return named
     return []
+
+
+def _is_outgrown(missing: Sequence[Use]) -> bool:
+    """Whether the code needs more than a release has. One name that is not imported may be in dead code."""
+    return len(missing) > 1 or any(use.imported > use.name.count(".") for use in missing)
 
 
 def _release_hints(evidence: Evidence) -> list[tuple[Hint, bool]]:
@@ -126,9 +136,8 @@ def _release_hints(evidence: Evidence) -> list[tuple[Hint, bool]]:
         [hint for hint in hints if (line := parse_line(hint.text)).is_tensorflow and line.specifier]
         for hints in (evidence.instructions.installs, evidence.instructions.mentions)
     )
-    notebooks = sum(file.endswith(".ipynb") for file in evidence.code.files)
     votes = Counter(hint.text for hint in installs)
-    firm = [hint for hint in installs if hint.kind is not Kind.NOTEBOOK or 2 * votes[hint.text] >= notebooks]
+    firm = [hint for hint in installs if hint.kind is not Kind.NOTEBOOK or 2 * votes[hint.text] >= evidence.notebooks]
     firm.sort(key=lambda hint: -votes[hint.text])
     mentions.sort(key=lambda hint: len(_deployable(parse_line(hint.text))))  # the most exact first
     is_one_era = len({_deployable(parse_line(hint.text))[:1] == [_oldest()] for hint in firm}) == 1
@@ -177,7 +186,9 @@ def _for_the_python(evidence: Evidence, candidates: list[str], choice: Choice) -
 def _authors_python(evidence: Evidence) -> tuple[str, str]:
     """The Python that last ran the notebooks, or else the one that a README names, with a sentence that says so."""
     oldest = min(catalog.pins().python.preferred, key=numbers)
-    found = [(evidence.code.notebook_python or "", "The notebooks last ran on")]
+    found = []
+    if 4 * evidence.notebooks >= len(evidence.code.files):  # among many scripts, a notebook is soon out of date
+        found.append((evidence.code.notebook_python or "", "The notebooks last ran on"))
     for hint in evidence.instructions.mentions:
         if hint.text.startswith("python=="):
             found.append((minor(hint.text.removeprefix("python==")), f"{hint.place} names"))

@@ -16,7 +16,7 @@ from tfenv.projects.code.instructions import read_instructions
 from tfenv.projects.code.repository import Code, read_code
 from tfenv.projects.python.combining import read_alone, read_chosen_files
 from tfenv.projects.python.corrections import correct_names
-from tfenv.projects.python.file_kinds import is_code, kind_of, root_of
+from tfenv.projects.python.file_kinds import is_code, root_of
 from tfenv.projects.python.inference import Evidence
 from tfenv.projects.python.inferred import Inference, check_python_2, infer
 from tfenv.projects.python.lines import TENSORFLOW, Line, facts, parse_line
@@ -90,7 +90,7 @@ def _read_declared(path: Path, code: Code, settings: Settings) -> tuple[Reading,
     if is_code(path) and (script := read_script_metadata(path)):
         return Reading(), read_alone(script, root, wants_gpu)
     metadata = read_metadata(root)
-    reading = read_chosen_files(path, metadata, wants_gpu, [file for file in code.other_files if kind_of(file)])
+    reading = read_chosen_files(path, metadata, wants_gpu, code)
     if not reading.files and not code.uses:
         raise _nothing_to_read(path, reading)
     if not reading.packages and not code.uses:

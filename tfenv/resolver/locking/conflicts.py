@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from tfenv.errors import TfenvError
 from tfenv.host.model import Target
@@ -43,11 +44,13 @@ def yielding(request: ParsedRequest, problem: TfenvError) -> list[Requirement]:
     finding = problem.finding
     loose = (request.code.loose_pins if request.code else frozenset()) - set(request.inferred.lifted)
     lines = [line for line in request.other_lines if line.package in request.dispensable | loose and not line.location]
-    if finding.subject:  # a build failed
-        return [line for line in lines if line.package == finding.subject]
     # Without its own line, a dependency of TensorFlow would be there all the same.
     lines = [line for line in lines if line.specifier or line.package not in catalog.verified_names()]
-    return [line for line in lines if is_named(line.package, finding.cause)]
+    if not finding.subject:
+        return [line for line in lines if is_named(line.package, finding.cause)]
+    dependents = cast(list[str], problem.details.get("needed_by", []))  # of the package whose build failed
+    own = [line for line in lines if line.package == finding.subject]
+    return own or [line for line in lines if line.package in dependents]
 
 
 def conflict_error(planner: Planner, locker: Locker, plan: Plan, complaints: Sequence[TfenvError]) -> TfenvError:

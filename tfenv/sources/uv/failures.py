@@ -1,7 +1,8 @@
 """Why uv failed: the packages, an index, a wheel's address, a source build or the disk."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tfenv.errors import Exit, TfenvError, bad_input, transfer_failed
@@ -256,6 +257,17 @@ def build_failure(name: str, outcome: Outcome) -> TfenvError:
             break
     failure = transfer_failed("source-build-failed", f"could not build {name}", cause, fix, evidence)
     return TfenvError(failure.finding.about(name), failure.status)
+
+
+@contextmanager
+def naming_dependents(needed_by: Mapping[str, Sequence[str]]) -> Iterator[None]:
+    """Adds to the details of a failed build the requirements that need the package."""
+    try:
+        yield
+    except TfenvError as failure:
+        if dependents := needed_by.get(failure.finding.subject):
+            failure.details["needed_by"] = list(dependents)
+        raise
 
 
 def _complaint(outcome: Outcome) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -15,7 +15,7 @@ from tfenv.sources import cache
 from tfenv.sources.failures import not_listed_hash
 from tfenv.sources.locked_files import LockedFile, hashed_lines
 from tfenv.sources.network import PackageIndex, WheelForAnotherPython
-from tfenv.sources.uv.failures import unmatched_names
+from tfenv.sources.uv.failures import naming_dependents, unmatched_names
 from tfenv.sources.uv.indexes import IndexProbe
 from tfenv.sources.uv.inputs import PythonPackages, pinned
 from tfenv.sources.uv.pip import UvPip, check_before_building
@@ -46,6 +46,7 @@ class Resolution:
     compiling: bool  # whether to build a package that has a wheel for another Python
     stocked: Sequence[tuple[str, str]] = ()  # versions in a wheelhouse, which are taken where they fit
     oldest: bool = False  # whether a package with no preferred version takes its oldest, and not its newest
+    needed_by: dict[str, tuple[str, ...]] = field(default_factory=dict)  # see LockedFile; its copies share it
 
     def files(self) -> list[LockedFile]:
         try:
@@ -104,7 +105,11 @@ class Resolution:
         built: list[str] = []
         perhaps_needless: list[str] = []
         while isinstance(result := self._try(built), Outcome):
-            lacking = self._next_to_build(result, built)
+            named = self._required & set(re.findall(r"[a-z0-9][a-z0-9-]*", result.stderr))
+            for name in _lacking_wheels(result):
+                self.needed_by.setdefault(name, tuple(sorted(named - {name})))
+            with naming_dependents(self.needed_by):
+                lacking = self._next_to_build(result, built)
             built += lacking
             if len(lacking) > 1:  # uv names all that it met, and one may be enough
                 perhaps_needless += lacking
@@ -114,7 +119,8 @@ class Resolution:
             if not isinstance(files, Outcome) and _versions(result, but=name) <= _versions(files, but=name):
                 result = files
                 built = fewer
-        return self._with_preferences_restored(result, built)
+        restored = self._with_preferences_restored(result, built)
+        return [replace(file, needed_by=self.needed_by.get(file.name, ())) for file in restored]
 
     def _with_preferences_restored(self, files: list[LockedFile], built: Sequence[str]) -> list[LockedFile]:
         """The files, with the preferred versions that uv gave up tried again as pins.

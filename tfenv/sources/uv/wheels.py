@@ -19,6 +19,7 @@ from tfenv.sources.locked_files import LockedFile, is_source_of
 from tfenv.sources.mirrors import local_path
 from tfenv.sources.network import Detail, Network, only_downloads
 from tfenv.sources.uv.command import indexes_for, run_uv, uv_program
+from tfenv.sources.uv.failures import naming_dependents
 from tfenv.sources.uv.inputs import Interpreter, PythonPackages, pinned
 from tfenv.sources.uv.pip import UvPip, install_into
 from tfenv.sources.uv.resolution import Resolution
@@ -82,7 +83,8 @@ def install_wheels(
     """Unpacks exactly these files into `target`. They share the cache's bytes, and must only be read."""
     uv = UvPip(PythonPackages.parse(packages), interpreter, network, build_python)
     if hashed := [file for file in files if file.origin in (Origin.INDEX, Origin.ARCHIVE)]:
-        _install_by_hash(hashed, uv, target, detail)
+        with naming_dependents({file.name: file.needed_by for file in hashed}):
+            _install_by_hash(hashed, uv, target, detail)
     for file in files:
         if file not in hashed:
             detail(f"Building {file.name}")

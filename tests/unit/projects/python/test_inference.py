@@ -311,3 +311,17 @@ def test_a_stored_request_spells_out_its_inference(tmp_path):
         "--with",
         "tqdm",
     ]
+
+
+def test_the_code_chooses_between_two_lists(tmp_path):
+    files = {"requirements-tf1.txt": "tensorflow==1.14", "requirements-tf2.txt": "tensorflow==2.15.1\ntqdm"}
+    assert project(tmp_path, files | {"a.py": VERSION_1}).versions[0] == "1.15.5"
+    assert (
+        "requirements-tf1.txt" in project(tmp_path, {"a.py": ANY_VERSION}).said("project-read").partition("Left out")[2]
+    )
+
+
+def test_one_import_outranks_a_readmes_text_and_one_name_does_not(tmp_path):
+    readme = {"README.md": "Tested with TensorFlow 2.9"}
+    assert project(tmp_path, readme | {"a.py": "from keras import ops"}).versions[0] == NEWEST
+    assert project(tmp_path, readme | {"a.py": VERSION_1}).versions[0] == "2.9.3"
