@@ -1,6 +1,7 @@
 """Tries a project's inference, and amends it a bounded number of times where the packages or the code need that.
 
-A package that cannot be installed gives way if it may. Code that lacks something gets the packages of an earlier day.
+A package that cannot be installed gives way if it may. Code that lacks a name of TensorFlow gets the next release,
+and code that lacks anything else the packages of an earlier day.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,18 +17,18 @@ from tfenv.errors import TfenvError
 from tfenv.findings import Finding, info, option
 from tfenv.profiles import companions, dates
 from tfenv.profiles.model import Profile
-from tfenv.request.code import Use
+from tfenv.request.code import ProjectCode, Use
 from tfenv.request.model import NO_DATE, ParsedRequest, parse_stored
 from tfenv.request.requirements import parse_lines
 from tfenv.resolver.locking.freshness import choices_in, why_outdated
 from tfenv.runtime.request import Inferred
 from tfenv.storage.lockfile import Lock
-from tfenv.util.versions import numbers
+from tfenv.util.versions import minor, numbers, older
 from tfenv.util.wording import listing
 
 T = TypeVar("T")
 _MOST_AMENDMENTS = 12  # of the packages; each costs a run of the solver
-_MOST_DAYS = 3  # each costs a whole runtime
+_MOST_CANDIDATES = 3  # each costs a whole runtime
 _STEP_BACK = timedelta(days=730)  # where no history tells when the code was written
 _OF_INFERENCE = ("release-inferred", "packages-inferred")
 
@@ -117,11 +118,11 @@ def _amended(order: Order, inferred: Inferred, notes: Sequence[Finding] = ()) ->
 @dataclass
 class _Trials:
     order: Order  # of the attempt that is running, or is next
-    may_move: bool  # whether another day may be tried
+    may_move: bool  # whether another candidate may be tried
     amended: list[tuple[Order, TfenvError]] = field(default_factory=list)  # each with the error that it ended in
-    days: list[Inferred] = field(default_factory=list)  # the inferences that ended in a miss
+    tried: list[Inferred] = field(default_factory=list)  # the inferences that ended in a miss
     best: tuple[int, Order] | None = None  # the fewest misses so far, with the order that had them
-    first_failure: TfenvError | None = None  # of a package that did not import, while another day is tried
+    first_failure: TfenvError | None = None  # of a package that did not import, while another candidate is tried
 
     def judge(self, misses: Sequence[Use]) -> None:
         """Raises _TryAgain unless the runtime that lacks these names is the one to deploy."""
@@ -131,11 +132,8 @@ class _Trials:
         if self.best is None or has_gained:
             self.best = (len(misses), self.order)
         code = self.order.request.code
-        if misses and code and (has_gained or not code.written):
-            written = [code.written[use.file] for use in misses if use.file in code.written]
-            why = f"{misses[0].place} uses {misses[0].name}, which was missing"
-            if self._go_back(min(written, default=None), why):
-                raise _TryAgain
+        if misses and code and (has_gained or not code.written) and self._try_for(misses, code):
+            raise _TryAgain
         self.may_move = False  # a second runtime of this deployment is not judged
         if not has_gained:
             self._settle_for(self.best[1])
@@ -154,29 +152,53 @@ class _Trials:
             self._settle_for(self.best[1])
         elif self.may_move and code and code.uses and problem.finding.code == "import-failed":
             self.first_failure = self.first_failure or problem
-            if not self._go_back(max(code.written.values(), default=None), problem.finding.title):
+            earlier = _on_earlier_day(self.order.request, max(code.written.values(), default=None))
+            if not self._try(earlier, problem.finding.title):
                 raise self.first_failure from None
         else:
             raise self.first_failure or problem
 
     def _settle_for(self, order: Order) -> None:
-        order.options.progress.step("The earlier packages are no better; returning to those before")
+        order.options.progress.step("That was no better; returning to the versions before")
         self.order = order
         self.may_move = False
 
-    def _go_back(self, written: date | None, why: str) -> bool:
-        """Prepares an attempt with all packages of an earlier day. False if there is no such day left to try."""
+    def _try_for(self, misses: Sequence[Use], code: ProjectCode) -> bool:
+        """Prepares an attempt with a candidate that may have the names. False if there is none."""
         request = self.order.request
-        self.days.append(request.inferred)
-        earlier = _on_earlier_day(request, written)
-        if earlier is None or earlier in self.days or len(self.days) >= _MOST_DAYS:
+        of_release = [use for use in misses if use.module == "tensorflow"]
+        if of_release and self._try(_with_next_release(request), _was_missing(of_release[0])):
+            return True
+        others = [use for use in misses if use not in of_release]
+        written = min((code.written[use.file] for use in others if use.file in code.written), default=None)
+        return bool(others) and self._try(_on_earlier_day(request, written), _was_missing(others[0]))
+
+    def _try(self, candidate: Inferred | None, why: str) -> bool:
+        """Prepares an attempt with the candidate, unless it has been tried or the candidates are used up."""
+        request = self.order.request
+        tried = [*self.tried, request.inferred]
+        if candidate is None or candidate in tried or len(tried) >= _MOST_CANDIDATES:
             return False
-        day = replace(request, inferred=earlier).day
-        self.order.options.progress.step(f"Trying again with all packages as of {day}: {why}")
-        title = f"all packages are taken as of {day}, TensorFlow's own dependencies too"
-        note = info("packages-inferred", title, f"The reason: {why}.")
-        self.order = _amended(self.order, earlier, [note])
+        self.tried = tried
+        code, what = "release-inferred", f"TensorFlow {candidate.release}"
+        if candidate != replace(request.inferred, release=candidate.release):
+            day = replace(request, inferred=candidate).day
+            code, what = "packages-inferred", f"all packages as of {day}, TensorFlow's own dependencies too"
+        self.order.options.progress.step(f"Trying again, since {why}")
+        self.order = _amended(self.order, candidate, [info(code, f"this takes {what}", f"The reason: {why}.")])
         return True
+
+
+def _was_missing(use: Use) -> str:
+    return f"{use.place} uses {use.name}, which was missing"
+
+
+def _with_next_release(request: ParsedRequest) -> Inferred | None:
+    """The inference with the release after its own, of those that suit the code, or else with the one before."""
+    releases = dates.minor_releases(request.specifier_for(Profile.CPU))
+    own = minor(request.preferred_release or "9")
+    others = [release for release in releases if older(own, release)][:1] or releases[-2:-1]
+    return replace(request.inferred, release=others[0]) if others else None
 
 
 def _on_earlier_day(request: ParsedRequest, written: date | None) -> Inferred | None:
