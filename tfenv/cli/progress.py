@@ -60,8 +60,8 @@ class Printer(Progress):
                 say(f"  - {reason}", err)
         print_changes(self._changes, err)
         say(f"Download: {download_size(lock, download_bytes)}", err)
-        print_findings(findings)
-        self.shown = findings
+        print_findings(finding for finding in findings if finding not in self.shown)  # a deploy may plan again
+        self.shown += findings
 
     def step(self, text: str) -> None:
         self.stop()

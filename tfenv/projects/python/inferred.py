@@ -74,7 +74,7 @@ def infer(
         why = f"The code is older, and TensorFlow {choice.best} had just come out then."
     if settings.exclude_newer or reading.locked or (day and dates.is_recent(day)):  # a lock has the versions already
         day = None
-    found = find_undeclared(evidence, declared, reading.name)
+    found = find_undeclared(evidence, declared, reading)
     lines = _lines_to_add(found, evidence, choice, settings)
     unused = never_imported(reading.packages, evidence) if evidence.required else []
     is_open = len(allowed) > 1
@@ -173,13 +173,16 @@ def _release_notes(choice: Choice, reading: Reading, evidence: Evidence) -> list
 
 
 def _package_notes(inferred: Inferred, why: str, found: Undeclared, code: Code) -> list[Finding]:
-    added = {line: found.instructed.get(parse_line(line).name) for line in inferred.packages}
-    places = dict.fromkeys(place.partition(":")[0] for place in added.values() if place)
+    sources: dict[str, list[str]] = {}
+    for line in inferred.packages:
+        name = parse_line(line).name
+        source = "the tests and examples of this library" if name in found.for_library else "its imports"
+        sources.setdefault(found.instructed.get(name, source).partition(":")[0], []).append(line)
+    left_out = [name for name in found.auxiliary if name not in catalog.verified_names()]
     lines = [
         inferred.exclude_newer and f"Unpinned packages are as of {inferred.exclude_newer}. {why}",
-        places and f"From {_some(list(places))}: {listing(line for line, place in added.items() if place)}.",
-        None in added.values() and f"From its imports: {listing(line for line, place in added.items() if not place)}.",
-        found.auxiliary and f"Left out {_some(found.auxiliary)}: only tests, docs or examples import that.",
+        *(f"From {source}: {listing(added)}." for source, added in sources.items()),
+        left_out and f"Left out {_some(left_out)}: only tests, docs or examples import that.",
         code.unparsed and f"Skipped {counted(len(code.unparsed), 'file')}, not parsed: {_some(code.unparsed, 1)}.",
     ]
     cause = "\n".join(line for line in lines if isinstance(line, str) and line)

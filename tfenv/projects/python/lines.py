@@ -44,6 +44,7 @@ class Facts:
     cuda: tuple[str, ...]
     tensorflow_aliases: tuple[str, ...]
     internals: tuple[str, ...]
+    other_frameworks: tuple[str, ...]
     hosted: tuple[str, ...]
     first_strict_release: str
     left_out: dict[str, tuple[str, ...]]  # by reason

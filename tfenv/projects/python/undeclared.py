@@ -12,11 +12,13 @@ from tfenv.profiles.imports import modules_of, providers
 from tfenv.projects.code.instructions import Hint, Kind
 from tfenv.projects.python.corrections import correct_names
 from tfenv.projects.python.inference import Evidence
-from tfenv.projects.python.lines import Line, facts, parse_line
+from tfenv.projects.python.lines import Line, facts, is_among, parse_line
 from tfenv.projects.python.reading import Reading
 from tfenv.request.code import Need, Use
 
 _VARIANT = re.compile(r"-(gpu|cpu|nightly|binary|bin|headless|cu(da)?\d*x?|rocm|silicon)$")  # builds of one package
+_NOT_RUN = re.compile(r"(?i)(^|/)(docs?|documentation|docs_src|[^/]*benchmarks?)/|(^|/)(setup|noxfile)\.py$")
+_ENTRY_POINT = re.compile(r"^(?!(setup|noxfile|\w*tests?|versioneer)\.py$)[^/]+$|/__main__\.py$")
 _OF_TENSORFLOW = ("tensorflow", "tensorflow_core", "tensorflow_estimator")
 
 
@@ -26,11 +28,13 @@ class Undeclared:
     instructed: dict[str, str] = field(default_factory=dict)  # by name, the place of its `pip install` line
     unknown: list[Use] = field(default_factory=list)  # one for each module that nothing is known to provide
     elsewhere: list[Hint] = field(default_factory=list)  # install lines with an address or an index of their own
-    auxiliary: list[str] = field(default_factory=list)  # the packages that only tests, docs or examples import
+    # The packages that only tests, docs or examples import. A library has nothing else to run, so it gets some.
+    for_library: list[str] = field(default_factory=list)
+    auxiliary: list[str] = field(default_factory=list)
 
 
-def find_undeclared(evidence: Evidence, declared: Sequence[Line], own_name: str) -> Undeclared:
-    """What the code needs beyond the `declared` lines. `own_name` is the project's, which is never installed."""
+def find_undeclared(evidence: Evidence, declared: Sequence[Line], project: Reading) -> Undeclared:
+    """What the code needs beyond the `declared` lines. The project's own package is never taken from an index."""
     uses = [use for use in evidence.code.uses if use.module not in _OF_TENSORFLOW]
     required = [use for use in uses if use.need is Need.REQUIRED]
     found = Undeclared()
@@ -39,7 +43,7 @@ def find_undeclared(evidence: Evidence, declared: Sequence[Line], own_name: str)
     def is_covered(use: Use) -> bool:
         return any(provides(line, use) for line in (*declared, *found.lines.values()))
 
-    names = {own_name, *(line.name for line in declared)}
+    names = {project.name, *(line.name for line in declared)}
     for line, hint in _instructed(evidence.instructions.installs):
         is_needed = any(provides(line, use) and not is_covered(use) for use in required)
         is_whole_list = not declared and hint.kind is not Kind.README  # a README also lists tools and alternatives
@@ -60,8 +64,16 @@ def find_undeclared(evidence: Evidence, declared: Sequence[Line], own_name: str)
         elif not packages and all(other.module != use.module for other in found.unknown):
             found.unknown.append(use)
     auxiliary = [use for use in uses if use.need is Need.AUXILIARY and not is_covered(use)]
-    found.auxiliary = sorted({package for use in auxiliary for package in providers(use.name)[:1]})
+    if project.is_package and not any(map(_ENTRY_POINT.search, evidence.code.files)):
+        runnable = [use for use in auxiliary if not _NOT_RUN.search(use.file)]
+        found.for_library = [name for name in _packages_of(runnable) if not is_among(name, facts().other_frameworks)]
+        found.lines |= {name: Line.named(name) for name in found.for_library}
+    found.auxiliary = [name for name in _packages_of(auxiliary) if name not in found.lines]
     return found
+
+
+def _packages_of(uses: Iterable[Use]) -> list[str]:
+    return sorted({package for use in uses for package in providers(use.name)[:1]})
 
 
 def provides(line: Line, use: Use) -> bool:

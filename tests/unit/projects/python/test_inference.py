@@ -325,3 +325,15 @@ def test_one_import_outranks_a_readmes_text_and_one_name_does_not(tmp_path):
     readme = {"README.md": "Tested with TensorFlow 2.9"}
     assert project(tmp_path, readme | {"a.py": "from keras import ops"}).versions[0] == NEWEST
     assert project(tmp_path, readme | {"a.py": VERSION_1}).versions[0] == "2.9.3"
+
+
+def test_a_library_gets_what_its_tests_and_examples_import(tmp_path):
+    files = {
+        "setup.py": "from setuptools import setup\nsetup(name='mine', install_requires=['tensorflow'])",
+        "mine/__init__.py": ANY_VERSION,
+        "examples/a.py": "import mine, torch, tqdm",
+        "tests/test_a.py": "import pytest",
+        "docs/conf.py": "import yaml",
+    }
+    assert added(project(tmp_path, files)) == ["pytest", "tqdm"]
+    assert added(project(tmp_path, {"train.py": "import mine"})) == []
