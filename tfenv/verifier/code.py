@@ -67,7 +67,7 @@ def _not_installed(use: Use, code: ProjectCode, advice: PackageAdvice, shown: Sh
     fix: Fix = "Add the package that provides it with `tfenv add`."
     if packages:
         fix = Command.of("tfenv", "add", packages[0], label="To have it")
-    shown.findings.append(warning("module-missing", title, fix=fix).about(use.module))
+    shown.findings.append(warning("import-unmet", title, fix=fix).about(use.module))
 
 
 def _lacks_names(missed: Sequence[Use], lookup: Attempt, advice: PackageAdvice) -> Finding:

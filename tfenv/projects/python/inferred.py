@@ -197,17 +197,17 @@ def _unknown_notes(found: Undeclared, without: Sequence[str]) -> list[Finding]:
     unknown = [use for use in found.unknown if canonicalize_name(use.module) not in unwanted]
     if hosted := [use for use in unknown if is_among(use.name, facts().hosted)]:
         title = f"{hosted[0].place} uses {hosted[0].name}, which exists only on the notebook service that it ran on"
-        notes.append(warning("module-missing", title, fix="Skip those lines."))
+        notes.append(warning("import-unmet", title, fix="Skip those lines."))
     if unknown := [use for use in unknown if use not in hosted]:
         title = f"tfenv knows no package for {_some([use.module for use in unknown])}, and installs none on a guess"
         cause = "\n".join(f"{use.place} imports {_imported(use)}." for use in unknown[:_MOST_NAMED])
         label = "If you have checked that this is its package"
         fix = [Command.of("tfenv", "add", canonicalize_name(use.module), label=label) for use in unknown[:_MOST_NAMED]]
-        notes.append(warning("module-missing", title, cause, fix))
+        notes.append(warning("import-unmet", title, cause, fix))
     for hint in found.elsewhere:
         title = f"{hint.place} installs {hint.text} from a place of its own, which tfenv does not follow"
         fix_text = f"If you trust that place, give the package with {option('--with')}, and any index as a flag."
-        notes.append(warning("module-missing", title, fix=fix_text))
+        notes.append(warning("import-unmet", title, fix=fix_text))
     return notes
 
 

@@ -205,13 +205,13 @@ def test_a_function_brings_what_its_package_does_not_declare(tmp_path):
 def test_an_unknown_module_is_named_and_never_installed(tmp_path):
     found = project(tmp_path, {"a.py": ANY_VERSION + "import acme_vision\nfrom google.colab import drive\n"})
     assert added(found) == []
-    assert "a.py:3 imports acme_vision" in found.said("module-missing")
-    assert "tfenv add acme-vision" in found.said("module-missing")
-    assert "tfenv add google" not in found.said("module-missing")
+    assert "a.py:3 imports acme_vision" in found.said("import-unmet")
+    assert "tfenv add acme-vision" in found.said("import-unmet")
+    assert "tfenv add google" not in found.said("import-unmet")
     assert added(read(tmp_path, {"README.md": "`pip install acme-vision==2 virtualenv`"})) == ["acme-vision==2"]
     private = read(tmp_path, {"README.md": "`pip install -i https://example.test/simple acme-vision`"})
     assert added(private) == []
-    assert "README.md:1" in private.said("module-missing")
+    assert "README.md:1" in private.said("import-unmet")
 
 
 def test_stand_alone_keras_gets_a_version_with_the_codes_names(tmp_path):
