@@ -14,7 +14,7 @@ from tfenv.util.toml import parse_toml
 from tfenv.util.versions import minor
 
 TABLES = Path(catalog.__file__).with_name("tables")
-NAMES = sorted({path.stem for path in TABLES.glob("*.toml")} - {"releases", "bindings"})
+NAMES = sorted({path.stem for path in TABLES.glob("*.toml")} - {"releases", "bindings", "imports"})
 
 
 def assert_all_loaded(written, loaded, where):

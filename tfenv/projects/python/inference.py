@@ -1,235 +1,143 @@
-"""Infers the release, the Python and the day of the packages, from a project's code and history.
+"""Puts together all that is inferred for a project: its release, Python, day and packages."""
 
-What the project declares decides first, then its install instructions, then the names that its code uses. Dates break
-the ties.
-"""
-
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 
-from tfenv.host.model import LINUX_X64
-from tfenv.profiles import catalog, companions, dates, names
-from tfenv.projects.code.history import History, Source
-from tfenv.projects.code.instructions import Hint, Instructions, Kind
-from tfenv.projects.code.repository import Code
-from tfenv.projects.python.lines import TENSORFLOW, Line, parse_line
-from tfenv.request.code import Need, Use, missing_names
-from tfenv.util.versions import minor, numbers, older
+from packaging.utils import canonicalize_name
 
-_FIRST_PREVIEW_OF_2 = date(2019, 3, 4)  # 2.0.0a0, for which much code was written before 2.0 came out
+from tfenv.findings import Finding
+from tfenv.host.model import LINUX_X64
+from tfenv.profiles import catalog, companions, dates
+from tfenv.projects.code.history import History
+from tfenv.projects.code.repository import Code
+from tfenv.projects.python.evidence import Choice, Evidence, choose_day, choose_release, keras_for, specifier_of
+from tfenv.projects.python.inference_notes import package_notes, release_notes, unknown_notes
+from tfenv.projects.python.lines import TENSORFLOW, Line, facts, is_among, parse_line
+from tfenv.projects.python.reading import Reading
+from tfenv.projects.python.releases import fit_pins
+from tfenv.projects.python.undeclared import Undeclared, find_undeclared, never_imported
+from tfenv.request.code import ProjectCode
+from tfenv.request.model import NO_DATE, parse_day
+from tfenv.request.requirements import allowed_pythons, parse_python
+from tfenv.request.settings import Settings
+from tfenv.resolver.pins import Pins, badness, incompatibilities
+from tfenv.runtime.request import Inferred
+from tfenv.util.versions import minor, numbers, older
 
 
 @dataclass(frozen=True)
-class Evidence:
-    code: Code
-    history: History
-    instructions: Instructions
-
-    @property
-    def required(self) -> list[Use]:
-        return [use for use in self.code.uses if use.need is Need.REQUIRED]
-
-    @property
-    def notebooks(self) -> int:
-        return sum(file.lower().endswith(".ipynb") for file in self.code.files)
-
-    @property
-    def day(self) -> date | None:
-        """The day of the code's last change. None if that is unknown, or so recent that today's packages serve."""
-        day = self.history.code
-        return None if day is None or dates.is_recent(day) else day
-
-    @property
-    def is_active(self) -> bool:
-        return self.history.source is Source.GIT and self.day is None
+class Inference:
+    inferred: Inferred
+    code: ProjectCode
+    notes: Sequence[Finding] = ()
 
 
-@dataclass
-class Choice:
-    """The releases that suit the code, the one to come nearest to, and why."""
-
-    releases: list[str]  # minor ones, oldest first
-    release: str = ""  # empty for the newest
-    python: str = ""
-    is_named: bool = False  # by the project's instructions
-    reasons: list[str] = field(default_factory=list)
-
-    @property
-    def best(self) -> str:
-        return minor(self.release or self.releases[-1])
-
-
-def choose_release(evidence: Evidence, allowed: Sequence[str], day: date | None) -> Choice:
-    """The choice among the `allowed` minor releases. `day` is one that the user or the project gave."""
-    uses = [use for use in evidence.required if use.module in names.ROOTS]
-    missing = {release: missing_names(uses, release) for release in allowed}
-    fewest = min(map(len, missing.values()))
-    choice = Choice([release for release in allowed if len(missing[release]) == fewest])
-    candidates = _as_instructed(evidence, choice, missing) or choice.releases
-    if not choice.is_named and allowed[-1] not in choice.releases:
-        after = allowed[allowed.index(choice.releases[-1]) + 1]
-        use = next(use for use in missing[after] if use not in missing[choice.releases[-1]])
-        choice.reasons.append(f"{use.place} uses {use.name}, which {after} lacks.")
-    candidates = _for_the_python(evidence, candidates, choice)
-    if len(candidates) > 1 and (dated := _by_date(evidence, candidates, day, choice)):
-        choice.release = dated
-    elif not choice.release and candidates[-1] != choice.releases[-1]:
-        choice.release = candidates[-1]
-    return choice
-
-
-def keras_for(evidence: Evidence, release: str) -> str:
-    """The specifier of the stand-alone Keras versions that have most of the code's names. Empty if all do."""
-    uses = [use for use in evidence.required if use.module == "keras"]
-    versions = names.keras_versions(release)
-    counts = {keras: sum(bool(names.lacks(use.name, release, keras)) for use in uses) for keras in versions}
-    best = [keras for keras, count in counts.items() if count == min(counts.values())]
-    return specifier_of(best, versions)
-
-
-def specifier_of(chosen: Sequence[str], known: Sequence[str]) -> str:
-    """The specifier that picks some of the known minor versions, which are oldest first. It has no needless end."""
-    if len(chosen) == len(known):
-        return ""
-    first, last = known.index(chosen[0]), known.index(chosen[-1])
-    if first == last and last + 1 < len(known):
-        return f"=={chosen[0]}.*"
-    clauses = [f">={chosen[0]}"] * (first > 0) + [f"<{later}" for later in known[last + 1 : last + 2]]
-    return ",".join([*clauses, *(f"!={each}.*" for each in known[first:last] if each not in chosen)])
-
-
-def _as_instructed(evidence: Evidence, choice: Choice, missing: dict[str, list[Use]]) -> list[str]:
-    """The releases that a `pip install` line names, or else a README's text, unless the code has outgrown that."""
-    everywhere = missing[choice.releases[-1]]
-    for hint, is_firm in _release_hints(evidence):
-        line = parse_line(hint.text)
-        named = [release for release in _deployable(line) if release in missing]
-        least = min((len(missing[release]) for release in named), default=None)
-        if least is None or len(named) == len(missing):
-            continue
-        named = [release for release in named if len(missing[release]) == least]
-        if not is_firm and _is_outgrown([use for use in missing[named[-1]] if use not in everywhere]):
-            continue
-        if len(named) == 1:
-            exact = [release for release in catalog.releases() if line.specifier == f"=={release}"]
-            choice.release = next(iter(exact), named[0])
-            choice.is_named = True
-        choice.releases = sorted({*choice.releases, *named}, key=numbers)
-        choice.reasons.append(f"{hint.place} names {line}.")
-        return named
-    return []
-
-
-def _is_outgrown(missing: Sequence[Use]) -> bool:
-    """Whether the code needs more than a release has. One name that is not imported may be in dead code."""
-    return len(missing) > 1 or any(use.imported > use.name.count(".") for use in missing)
-
-
-def _release_hints(evidence: Evidence) -> list[tuple[Hint, bool]]:
-    """The hints on TensorFlow's version, strongest first, each with whether it holds against the code's names.
-
-    One notebook does not speak for a course of many, and a README may name a release only to say that it is gone.
-    """
-    installs, mentions = (
-        [hint for hint in hints if (line := parse_line(hint.text)).is_tensorflow and line.specifier]
-        for hints in (evidence.instructions.installs, evidence.instructions.mentions)
+def infer(
+    evidence: Evidence, reading: Reading, settings: Settings, users_lines: list[Line], releases: Sequence[str]
+) -> Inference:
+    """What the code and its history add to the lines of the `reading` and the user, which allow these `releases`."""
+    given = parse_day(settings.exclude_newer or NO_DATE)
+    if settings.exclude_newer:
+        evidence = replace(evidence, history=History())  # no date of the project's counts
+    possible = _allowed(releases, users_lines, settings.python)
+    if not possible or not (evidence.code.files or reading.is_moved):
+        return Inference(Inferred(), _project_code(evidence, reading, users_lines, None))
+    lines = [*reading.packages, *users_lines, *reading.constraints, *reading.locked]
+    choice, allowed = _choose(evidence, possible, _allowed(releases, lines, settings.python), given)
+    if choice.releases == dates.minor_releases()[:1] != possible:  # the code alone has settled on 1.15
+        fit_pins(reading, [release for release in releases if minor(release) == choice.best])
+    day, why = None, ""
+    if not settings.exclude_newer and not reading.locked:  # a lock has the versions already
+        is_old = reading.is_moved or choice.is_named or allowed[-1] not in choice.releases
+        day, why = choose_day(evidence, choice.best, is_old)
+    found = find_undeclared(evidence, [*reading.packages, *users_lines], reading)
+    unused = never_imported(reading.packages, evidence) if evidence.required else []
+    is_open = len(allowed) > 1
+    inferred = Inferred(
+        tensorflow=specifier_of(choice.releases, dates.minor_releases()) if choice.releases != allowed else "",
+        release=(choice.release or choice.best) if is_open and (choice.release or day or given) else "",
+        python=_python(choice, day or given, evidence.code),
+        exclude_newer=str(day or ""),
+        packages=tuple(str(line.parts) for line in _lines_to_add(found, evidence, choice, settings)),
+        unused=tuple(name for name in unused if all(line.name != name for line in users_lines)),
     )
-    votes = Counter(hint.text for hint in installs)
-    firm = [hint for hint in installs if hint.kind is not Kind.NOTEBOOK or 2 * votes[hint.text] >= evidence.notebooks]
-    firm.sort(key=lambda hint: -votes[hint.text])
-    mentions.sort(key=lambda hint: len(_deployable(parse_line(hint.text))))  # the most exact first
-    is_one_era = len({_deployable(parse_line(hint.text))[:1] == [_oldest()] for hint in firm}) == 1
-    return [*((hint, is_one_era) for hint in firm), *((hint, False) for hint in mentions if not evidence.is_active)]
+    notes = [
+        *(release_notes(choice, reading, evidence) if is_open else ()),
+        *package_notes(inferred, why, found, evidence.code),
+        *unknown_notes(found, settings.without),
+    ]
+    code = _project_code(evidence, reading, users_lines, choice)
+    return Inference(inferred, replace(code, unknown=frozenset(use.module for use in found.unknown)), notes)
 
 
-def _deployable(line: Line) -> list[str]:
-    """The minor releases for a line. One before 1.15 stands for 1.15, and a preview or a lost patch for its series."""
-    if releases := dates.minor_releases(line.specifier):
-        return releases
-    if not companions.overlap(line.specifier, f">={_oldest()}.0.dev0"):
-        return [_oldest()]
-    return [release for release in dates.minor_releases() if line.specifier.startswith(f"=={release}.")]
+def _choose(evidence: Evidence, possible: list[str], pinned: list[str], day: date | None) -> tuple[Choice, list[str]]:
+    """The choice, and the releases that it was among: those that the project's pins allow, unless those never held."""
+    choice = choose_release(evidence, possible, day)
+    if _is_unchecked(choice) and not set(choice.releases) & set(pinned):
+        return choice, possible
+    return choose_release(evidence, pinned, day), pinned
 
 
-def _oldest() -> str:
-    return dates.minor_releases()[0]
+def _allowed(releases: Sequence[str], lines: Sequence[Line], python: str | None) -> list[str]:
+    """The minor releases that the declared Python and packages go with best."""
+    pythons = set(allowed_pythons(parse_python(python)))
+    wheels = [wheel for wheel in catalog.wheels(TENSORFLOW, LINUX_X64) if pythons & set(wheel.pythons)]
+    releases = [wheel.version for wheel in reversed(wheels) if wheel.version in releases] or releases
+    parts = [line.parts for line in lines if not line.is_tensorflow and not line.marker]
+    pins = Pins.of((), parts, LINUX_X64, catalog.pins().python.preferred[0])
+    pins = replace(pins, names=frozenset(pins.specifiers))
+    ranks = {minor(release): badness(incompatibilities(pins, release)) for release in releases}
+    return [release for release, rank in ranks.items() if rank == min(ranks.values())]
 
 
-def _pythons_of(release: str) -> set[str]:
-    wheels = [wheel for wheel in catalog.wheels(TENSORFLOW, LINUX_X64) if minor(wheel.version) == release]
-    return set(wheels[0].pythons) if wheels else set()
+def _is_unchecked(choice: Choice) -> bool:
+    """Whether the code is from before pip refused pins that contradict each other."""
+    return older(choice.releases[-1], facts().first_strict_release)
 
 
-def _for_the_python(evidence: Evidence, candidates: list[str], choice: Choice) -> list[str]:
-    """The candidates that run on a Python that can parse the code, and on the one that its author ran."""
-    code = evidence.code
-
-    def narrowed(test: Callable[[str], bool]) -> list[str]:
-        return [release for release in candidates if any(map(test, _pythons_of(release)))]
-
-    least = code.least_python or "0"
-    if able := narrowed(lambda python: not older(python, least)):
-        if able != candidates:
-            choice.reasons.append(f"{code.least_python_place} needs Python {least}.")
-        candidates = able
-    python, why = _authors_python(evidence)
-    having = narrowed(lambda each: each == python)
-    if having and not older(python, least) and (candidates[-1] in having or not evidence.is_active):
-        choice.python = python
-        choice.reasons.append(why)
-        return having
-    return candidates
+def _project_code(evidence: Evidence, reading: Reading, users_lines: list[Line], choice: Choice | None) -> ProjectCode:
+    # Old pins name versions that have since been withdrawn. Before pip checked them, they also clashed.
+    is_lenient = bool(evidence.required and choice and (_is_unchecked(choice) or evidence.day))
+    pinned = {line.name for line in reading.packages if line.specifier and not line.is_tensorflow}
+    return ProjectCode(
+        uses=tuple(use for use in evidence.required if not is_among(use.name, facts().hosted)),
+        written=evidence.history.written if evidence.history.imports or evidence.is_active else {},
+        loose_pins=frozenset(pinned - {line.name for line in users_lines} if reading.is_moved or is_lenient else ()),
+        has_lock=bool(reading.locked),
+        least_python=evidence.code.least_python or "0",
+        from_conda=reading.conda_names,
+    )
 
 
-def _authors_python(evidence: Evidence) -> tuple[str, str]:
-    """The Python that last ran the notebooks, or else the one that a README names, with a sentence that says so."""
-    oldest = min(catalog.pins().python.preferred, key=numbers)
-    found = []
-    if 4 * evidence.notebooks >= len(evidence.code.files):  # among many scripts, a notebook is soon out of date
-        found.append((evidence.code.notebook_python or "", "The notebooks last ran on"))
-    for hint in evidence.instructions.mentions:
-        if hint.text.startswith("python=="):
-            found.append((minor(hint.text.removeprefix("python==")), f"{hint.place} names"))
-    for python, source in found:
-        if python.startswith("3."):
-            return max(python, oldest, key=numbers), f"{source} Python {python}."
-    return "", ""
+def _lines_to_add(found: Undeclared, evidence: Evidence, choice: Choice, settings: Settings) -> list[Line]:
+    """The undeclared packages, less those that the user leaves out and those that each suitable release brings."""
+    lines = dict(found.lines)
+    if keras := _keras_specifier(evidence, choice, lines.get("keras")):
+        lines["keras"] = Line.named("keras", keras)
+    sets = [catalog.sets_in(row) for release, row in catalog.verified().items() if minor(release) in choice.releases]
+    every = [set(versions) for each in sets for versions in each.values()]
+    brought = set.intersection(*every) if every else set()
+    unwanted = set(map(canonicalize_name, settings.without))
+    return [line for name, line in lines.items() if name not in unwanted and (line.specifier or name not in brought)]
 
 
-def _by_date(evidence: Evidence, candidates: Sequence[str], given: date | None, choice: Choice) -> str:
-    """The release that was in use when an import of TensorFlow last changed. Empty for code that is of today."""
-    history = evidence.history
-    written = evidence.day and min(history.imports or evidence.day, evidence.day)
-    if given and (written is None or given < written):
-        choice.reasons.append(f"It is the one that was out on {given}.")
-        return dates.release_on(given, candidates)
-    if written is None:
+def _keras_specifier(evidence: Evidence, choice: Choice, undeclared: Line | None) -> str:
+    """The stand-alone Keras that has the code's names, and of those the one that a README names."""
+    if undeclared is None or undeclared.specifier:
         return ""
-    has_own_keras = any(use.module == "keras" for use in evidence.required)
-    if written >= _FIRST_PREVIEW_OF_2 and not has_own_keras:  # it uses nothing of 1.15's own, and may need eager mode
-        candidates = [release for release in candidates if release != _oldest()]
-    what = "an import of TensorFlow" if history.imports else "the code"
-    choice.reasons.append(f"It is of the time when {what} last changed, {written}.")
-    return dates.release_on(written - dates.UPTAKE, candidates)
+    by_names = keras_for(evidence, choice.best)
+    for line in (parse_line(hint.text) for hint in evidence.instructions.mentions if not evidence.is_active):
+        fits = line.name == "keras" and companions.fits("keras", line.specifier, choice.best)
+        if fits and companions.overlap(line.specifier, by_names) and choice.best not in _with_own_keras():
+            return ",".join(filter(None, [by_names, line.specifier]))
+    return by_names
 
 
-def choose_day(evidence: Evidence, old_release: str | None) -> tuple[date | None, str]:
-    """The day whose packages the code was written for, and a sentence that says why.
+def _with_own_keras() -> list[str]:
+    return [release for release in dates.minor_releases() if "keras" in companions.required_by(release)]
 
-    `old_release` is one that the code needs and that is not the newest. It tells the day where no history does.
-    """
-    history = evidence.history
-    if evidence.day and history.source is Source.GIT:
-        return evidence.day, "That is the day of the last commit to the code."
-    if evidence.day and history.source is Source.SHALLOW:
-        return (
-            evidence.day,
-            "That is the day of this shallow clone. `git fetch --unshallow` shows if the code is older.",
-        )
-    if evidence.day:
-        return evidence.day, "That is the day of the code's files, which have no git history."
-    if old_release and not evidence.is_active and (day := companions.end_of_era(old_release)):
-        return day, f"No history dates the code, and the time of TensorFlow {old_release} ended then."
-    return None, ""
+
+def _python(choice: Choice, day: date | None, code: Code) -> str:
+    python = choice.python or (dates.python_on(day) if day else "")
+    return python and max(python, code.least_python or "0", key=numbers)

@@ -16,9 +16,10 @@ from tfenv.projects.code.instructions import read_instructions
 from tfenv.projects.code.repository import Code, read_code
 from tfenv.projects.python.combining import read_alone, read_chosen_files
 from tfenv.projects.python.corrections import correct_names
+from tfenv.projects.python.evidence import Evidence
 from tfenv.projects.python.file_kinds import is_code, root_of
-from tfenv.projects.python.inference import Evidence
-from tfenv.projects.python.inferred import Inference, check_python_2, infer
+from tfenv.projects.python.inference import Inference, infer
+from tfenv.projects.python.inference_notes import check_python_2
 from tfenv.projects.python.lines import TENSORFLOW, Line, facts, parse_line
 from tfenv.projects.python.metadata import read_metadata, read_script_metadata
 from tfenv.projects.python.reading import Reading

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from tfenv.profiles.imports import modules_of, providers
 from tfenv.projects.code.instructions import Hint, Kind
 from tfenv.projects.python.corrections import correct_names
-from tfenv.projects.python.inference import Evidence
+from tfenv.projects.python.evidence import Evidence
 from tfenv.projects.python.lines import Line, facts, is_among, parse_line
 from tfenv.projects.python.reading import Reading
 from tfenv.request.code import Need, Use

@@ -5,7 +5,7 @@ gets a ceiling of its own, which rises where it does not fit.
 """
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cache, partial
@@ -52,6 +52,7 @@ class Dating:
     leading: set[str] = field(default_factory=set)  # what is asked for, is built, or has no usable version that old
     first_wheels: dict[str, str] = field(default_factory=dict)  # to take if the source of the day does not build
     undated: set[str] = field(default_factory=set)  # the packages whose index gives no dates
+    given_up: set[str] = field(default_factory=set)  # those of which no version near the day can be had
 
     @staticmethod
     def of(
@@ -78,15 +79,18 @@ class Dating:
             files = self._solve(resolve) or files
         return self._limits()
 
-    def notes(self, locked: LockedRuntime) -> list[Finding]:
-        names = sorted(self.undated & {file.name for file in locked.files})
-        if not names:
-            return []
-        shown = listing(names) if len(names) <= _MOST_NAMED else f"{len(names)} packages"
-        title = f"{shown} could not be taken as of {self.day}, and may be newer than the code"
-        cause = "The index, or the cache if there is no network, does not say when their files were uploaded."
-        fix = f"Use a mirror that gives upload times (PEP 700), or choose versions with {option('--with')}."
-        return [warning("no-upload-dates", title, cause, fix)]
+    def notes(self, locked: LockedRuntime) -> Iterator[Finding]:
+        present = {file.name for file in locked.files}
+        if names := self.undated & present:
+            cause = "The index, or the cache if there is no network, does not say when their files were uploaded."
+            fix = f"Use a mirror that gives upload times (PEP 700), or choose versions with {option('--with')}."
+            yield warning("no-upload-dates", self._not_dated(names), cause, fix)
+        if names := self.given_up & present:
+            yield warning("project-adjusted", self._not_dated(names), "Those versions do not build, or do not fit.")
+
+    def _not_dated(self, names: Collection[str]) -> str:
+        shown = listing(sorted(names)) if len(names) <= _MOST_NAMED else f"{len(names)} packages"
+        return f"{shown} could not be taken as of {self.day}, and may be newer than the code"
 
     def _limits(self) -> list[str]:
         return [*(f"{name}<={version}" for name, version in self.ceilings.items()), *_at_least(self.floors)]
@@ -95,7 +99,8 @@ class Dating:
         """Asks the index for the versions of the day, for the packages that are new. False if none is."""
         pins = Pins.in_build(build)
         packages = PythonPackages.parse(build.packages)
-        known = self.settled | self.ceilings.keys() | self.undated | {line.package for line in packages.own_wheels}
+        known = {*self.settled, *self.ceilings, *self.undated, *self.given_up}
+        known |= {line.package for line in packages.own_wheels}
         files = [file for file in files if file.origin is Origin.INDEX and file.name not in known]
         files = [file for file in files if not pins.is_exact(file.name) and not packages.tied_index(file.name)]
         lines = {file.name: file.name + pins.on(file.name) for file in files if not _is_of_the_profile(file.name)}
@@ -162,7 +167,7 @@ class Dating:
                 continue
             del self.ceilings[name]
             self.floors.pop(name, None)
-            self.settled.add(name)
+            self.given_up.add(name)
 
 
 def _blamed(problem: TfenvError, names: Collection[str], network: Network) -> list[str]:

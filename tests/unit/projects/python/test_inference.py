@@ -13,7 +13,7 @@ from tests.support.clones import TODAY, commit, notebook
 from tests.unit.projects.python.samples import read
 from tfenv import Lock, Request, TfenvError
 from tfenv.profiles import catalog, dates
-from tfenv.projects.python.inference import specifier_of
+from tfenv.projects.python.evidence import specifier_of
 from tfenv.request.model import parse_day
 from tfenv.resolver.locking.freshness import changes_since
 from tfenv.runtime.request import FolderRequest
@@ -103,7 +103,8 @@ def test_the_day_is_never_before_a_declared_release(tmp_path):
 
 def test_exclude_newer_overrules_the_history(tmp_path):
     commit(tmp_path, "2023-01-01", {"train.py": ANY_VERSION})
-    assert read(tmp_path, {}, exclude_newer="None").request.day is None
+    undated = read(tmp_path, {}, exclude_newer="None")
+    assert (undated.versions[0], undated.request.day) == (NEWEST, None)
     earlier = read(tmp_path, {}, exclude_newer="2021-01-01")
     assert (earlier.versions[0], earlier.request.day) == ("2.4.4", date(2021, 1, 1))
     assert read(tmp_path, {"pyproject.toml": '[project]\nname = "a"\n[tool.uv]\nexclude-newer = "2022-02-02T00:00:00Z"'}).request.day == date(2022, 2, 2)  # fmt: skip
