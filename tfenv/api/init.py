@@ -72,10 +72,8 @@ def init_project(root: Path, flags: Settings, directory: PathName | None) -> Ini
     request = with_inference_of(deployed, request) or request
     plans = _check_fits(request, settings.platforms)
     settings = _with_inference(settings, request, plans[0].runtimes[0])
-    findings = [
-        *dict.fromkeys(finding for plan in plans for finding in plan.findings),
-        *_files_not_read(settings, root),
-    ]
+    of_plans = dict.fromkeys(finding for plan in plans for finding in plan.findings)
+    findings = [*of_plans, *_files_not_read(settings, root)]
     path = root / PROJECT_FILE
     text = new_file_text(settings, root, folder)
     read_settings(parse_project(path, text))  # what is written must read back

@@ -56,6 +56,8 @@ def with_inference_of(lock: Lock | None, request: ParsedRequest) -> ParsedReques
     """The request with the release, the Python and the day that a lock has. None if the lock is for other choices."""
     if lock is None or request.code is None:
         return None
+    if not lock.targets and lock.request.inferred == Inferred():  # the folder's deploy may have read no project
+        return None
     try:
         stored = parse_stored(lock.request)
         known = {line.package for line in parse_lines(stored.inferred.packages)}
@@ -77,9 +79,7 @@ def _with_earlier_inference(order: Order, deployed: Lock | None) -> tuple[Order,
     if saved and (order.options.locked or (scope and _is_up_to_date(order, saved))):
         inferred = replace(saved.request.inferred, unused=request.inferred.unused)
     else:
-        # A folder's lock with no inference may be that of a deploy that read no project.
-        locks = [lock for lock in (saved, deployed) if lock and (lock.targets or lock.request.inferred != Inferred())]
-        kept = next(filter(None, (with_inference_of(lock, request) for lock in locks)), None)
+        kept = with_inference_of(saved, request) or with_inference_of(deployed, request)
         if kept is None:
             return order, False
         inferred = kept.inferred

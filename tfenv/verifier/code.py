@@ -74,9 +74,8 @@ def _lacks_names(missed: Sequence[Use], lookup: Attempt, advice: PackageAdvice) 
     module = missed[0].module
     owners = [package for name in imports.providers(missed[0].name) if (package := advice.installed.get(name))]
     owner = owners[0].label if owners else module
-    fix = (
-        f"If that code is run, ask for a version of {module} that has them, or for another {option('--exclude-newer')}."
-    )
+    flags = f"{option('--with')} or {option('--exclude-newer')}"
+    fix = f"If that code is run, choose another version of {module}, with {flags}."
     if module in names.ROOTS:
         owner = f"TensorFlow {advice.runtime.tensorflow}" if module == "tensorflow" else owner
         fix = f"If that code is run, change it, or choose another {option('--tensorflow')}."

@@ -96,13 +96,8 @@ def _solve_conda(build: Build, target: Target, network: Network, preferred: Sequ
     packages = build.packages
     if not packages.conda:
         return _only([])
-    solve = partial(
-        solve_conda,
-        (*packages.conda, *packages.conda_python),
-        platform=target.platform,
-        glibc=target.glibc,
-        network=network,
-    )
+    specs = (*packages.conda, *packages.conda_python)
+    solve = partial(solve_conda, specs, platform=target.platform, glibc=target.glibc, network=network)
     constraints = [*packages.conda_constraints, *_limits_for_conda(build)]
     if pins := [_conda_pin(file) for file in preferred if file.source is Source.CONDA]:
         try:
