@@ -186,7 +186,7 @@ class _Reader:
 
     def _add(self, line: _Line, as_constraint: bool) -> None:
         try:
-            package = self._located(parse_line(_with_values(line.text)), line)
+            package = self._located(parse_line(_in_todays_spelling(_with_values(line.text))), line)
             if as_constraint:
                 parse_constraints([str(package)])
         except TfenvError as problem:
@@ -291,6 +291,13 @@ def _lines(text: str, file: Path) -> Iterator[_Line]:
             if joined := "".join(parts).strip():
                 yield _Line(joined, file, number)
             parts = []
+
+
+def _in_todays_spelling(text: str) -> str:
+    """A package's line with >=2.0 for >=2.0.* or >=2.0+cpu, which pip took until 24.1."""
+    if split_line(text).location:
+        return text
+    return re.sub(r"([<>]=? ?\d+(?:\.\d+){0,9})(?:\.\*|\+[\w.]+)", r"\1", text)
 
 
 def _with_values(text: str) -> str:

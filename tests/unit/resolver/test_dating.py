@@ -125,6 +125,11 @@ def test_a_strangers_older_package_does_not_displace_the_users_own(lock, tmp_pat
     assert lock("mine", find_links=(str(tmp_path),))["mine"] == "1.0"
 
 
+def test_a_package_that_rules_out_a_pythons_first_patch_is_taken(lock, tmp_path):
+    wheel = make_wheel(tmp_path, "patched", requires=["base\nRequires-Python: >=3.12.1"])
+    assert lock(str(wheel), day="none")["patched"] == "1.0"
+
+
 def test_a_lock_keeps_its_versions_until_the_day_changes(lock):
     lock("plain", day="none")
     assert lock("plain", earlier=[lock.runtime])["plain"] == "2"

@@ -24,6 +24,7 @@ _TOOLKITS = ("cudatoolkit", "cuda-toolkit", "cuda-version", "cuda")
 
 def fit_release(reading: Reading, asked: str) -> None:
     """Changes the reading so that its TensorFlow can be deployed. The release that the user `asked` for wins."""
+    _keep_one_distribution(reading)
     too_old = [line for line in reading.packages if line.is_tensorflow and _is_too_old(line.specifier)]
     reading.packages = [_deployable(reading, line) for line in reading.packages]
     overruled = [line for line in reading.packages if line.is_tensorflow and not overlap(line.specifier, asked)]
@@ -97,6 +98,16 @@ def python_range_meets(written: str, specifier: str) -> bool:
         return overlap(_without_stray_wildcards(written), specifier)
     except InvalidSpecifier:
         return True
+
+
+def _keep_one_distribution(reading: Reading) -> None:
+    """Drops the lines of other distributions that contradict the first. A freeze lists all that were ever installed."""
+    lines = [line for line in reading.packages if line.is_tensorflow and not line.marker]
+    first = min(lines, key=lambda line: line.name != TENSORFLOW, default=None)
+    if first:
+        others = [line for line in lines if line.name != first.name and not overlap(line.specifier, first.specifier)]
+        reading.leave_out(f"the project also asks for {first}", others)
+        reading.packages = [line for line in reading.packages if line not in others]
 
 
 def _oldest() -> str:

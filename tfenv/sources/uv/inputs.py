@@ -75,7 +75,8 @@ class Interpreter:
 
     def arguments(self) -> list[str]:
         """The flags that make uv choose wheels for this Python."""
-        return ["--python-version", self.python, "--python-platform", self._triple()]
+        # uv takes 3.7 for 3.7.0, which pandas 1.2 and others rule out. A runtime has a late patch.
+        return ["--python-version", f"{self.python}.99", "--python-platform", self._triple()]
 
     def _triple(self) -> str:
         if self.platform in _TRIPLES:

@@ -185,3 +185,17 @@ def test_code_for_keras_2_gets_it_where_the_release_is_open(tmp_path):
 def test_code_for_keras_2_gets_a_later_release_where_a_requirement_needs_one(line, flags, tmp_path):
     project = read(tmp_path, KERAS_2 | {"requirements.txt": f"tensorflow>=2.2\n{line}"}, **flags)
     assert project.versions[0] > "2.16"
+
+
+def test_a_second_distribution_at_another_release_is_left_out(tmp_path):
+    project = requirements(tmp_path, "tensorflow-macos==2.16.2 tensorflow==2.18.0")
+    assert project.versions[0] == "2.18.0"
+    assert "tensorflow-macos==2.16.2" in project.said("project-read")
+
+
+def test_specifiers_that_pip_once_took_are_read(tmp_path):
+    assert requirements(tmp_path, "torch>=2.0.1+cpu tqdm>=4.*,<5.0.* rich==13.*").packages == [
+        "torch>=2.0.1",
+        "tqdm<5.0,>=4",
+        "rich==13.*",
+    ]
