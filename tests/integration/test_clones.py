@@ -135,6 +135,25 @@ def test_a_pin_that_a_lifted_release_rules_out_is_lifted_too(run, tmp_path):
     assert wheels_in(tmp_path / "tfenv.lock")["tfenv-test-old"] == "1.1"
 
 
+def test_an_inferred_package_does_not_move_the_release(run, tmp_path):
+    make_wheel(tmp_path / ".wheels", "tfenv-test-picky", requires=["numpy<1.19"])
+    commit(
+        tmp_path,
+        "2023-10-12",
+        {"README.md": "`pip install tfenv-test-picky`", "a.py": TF_KERAS + "import tfenv_test_picky"},
+    )
+    result = run("lock", "--cpu", "--project", ".", "--find-links", tmp_path / ".wheels", "--json")
+    assert "tfenv-test-picky" in said(result, "package-left-out")
+    assert wheels_in(tmp_path / "tfenv.lock")["tensorflow-cpu"] == "2.13.1"
+
+
+def test_an_old_project_goes_without_its_own_package_if_that_does_not_build(run, tmp_path):
+    setup = "from pip.req import parse_requirements\nfrom setuptools import setup\nsetup(name='old')\n"
+    commit(tmp_path, "2018-06-01", {"setup.py": setup, "run.py": SESSION})
+    assert "own package" in said(run("lock", "--cpu", "--project", ".", "--json"), "package-left-out")
+    assert "tqdm" in wheels_in(tmp_path / "tfenv.lock")
+
+
 def test_a_bare_deploy_points_to_the_project(run, tmp_path):
     commit(tmp_path, None, {"run.py": SESSION})
     result = run("deploy", "--cpu", "--dry-run", "--json")

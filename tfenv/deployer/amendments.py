@@ -29,6 +29,11 @@ def giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, l
         title = f"{listing(texts(lifted))} cannot be installed, so a later version is taken"
         note = warning("project-adjusted", title, cause, f"To choose a version, give it with {option('--with')}.")
         return replace(inferred, lifted=(*inferred.lifted, *(line.package for line in lifted))), [note]
+    own = [line for line in request.lines if line.editable and line.text in request.files.packages]
+    if request.code and request.code.is_old and (failed := [line for line in own if line.location == finding.subject]):
+        fix = "Run its code from its own folder."
+        note = warning("package-left-out", "the project's own package does not build, and is not installed", cause, fix)
+        return replace(inferred, left_out=(*inferred.left_out, failed[0].key)), [note]
     if finding.subject and (replaced := _without_build(request, finding.subject)):
         return replaced
     names = [line.package for line in lines if line.package in request.dispensable]

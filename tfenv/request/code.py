@@ -52,6 +52,7 @@ class ProjectCode:
     uses: tuple[Use, ...] = ()  # the required ones
     unknown: frozenset[str] = frozenset()  # the top-level modules that no package is known for
     written: Mapping[str, date] = field(default_factory=dict)  # each file's last commit; empty with no history
+    is_old: bool = False  # nobody keeps it up, so its own package may no longer build
     has_lock: bool = False  # of another tool, whose versions no date moves
     least_python: str = "0"  # the oldest that can parse the code
     loose_pins: frozenset[str] = frozenset()  # packages whose pins may be lifted if they cannot be installed

@@ -76,7 +76,7 @@ class ParsedRequest:
         """Every package to install: those that are asked for, the model's, and the inferred ones."""
         inferred = self.inferred
         lines = (*self.packages, *self.model_packages, *parse_lines(inferred.packages))
-        kept = [line for line in lines if line.package not in inferred.left_out]
+        kept = [line for line in lines if line.key not in inferred.left_out]
         return tuple(dict.fromkeys(as_lower_bound(line) if line.package in inferred.lifted else line for line in kept))
 
     @cached_property

@@ -154,9 +154,8 @@ def relocated(text: str, locate: Callable[[str], str | os.PathLike[str]]) -> str
 
 
 def package_name(text: str) -> str:
-    """The normalised name in a package's line. A folder or an address that gives none stands for itself."""
-    line = split_line(text)
-    return line.package or line.for_storage().location
+    """The normalised name in a package's line, or else its folder or address."""
+    return split_line(text).key
 
 
 def _replacing_by_name(lines: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:

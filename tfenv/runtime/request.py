@@ -179,7 +179,7 @@ class FolderRequest:
         return self.with_build(
             tensorflow=build.tensorflow or inferred.release or inferred.tensorflow or None,
             exclude_newer=build.exclude_newer or inferred.exclude_newer or None,
-            packages=tuple(str(line) for line in lines if line.package not in inferred.left_out),
+            packages=tuple(str(line) for line in lines if line.key not in inferred.left_out),
         )
 
     def _build_arguments(self) -> list[str]:

@@ -123,6 +123,11 @@ class PackageLine:
             text = f"./{text}"
         return replace(self, location=text)
 
+    @property
+    def key(self) -> str:
+        """The normalised name. A folder or an address that gives none stands for itself."""
+        return self.package or self.for_storage().location
+
     def for_storage(self) -> "PackageLine":
         """The line without credentials, and without a path that only this machine has.
 

@@ -75,8 +75,8 @@ def choose_release(evidence: Evidence, allowed: Sequence[str], day: date | None)
     candidates = _as_instructed(evidence, choice, missing) or choice.releases
     if not choice.is_named and allowed[-1] not in choice.releases:
         after = allowed[allowed.index(choice.releases[-1]) + 1]
-        use = next(use for use in missing[after] if use not in missing[choice.releases[-1]])
-        choice.reasons.append(f"{use.place} uses {use.name}, which {after} lacks.")
+        lost = [use for use in missing[after] if use not in missing[choice.releases[-1]]]
+        choice.reasons += [f"{use.place} uses {use.name}, which {after} lacks." for use in lost[:1]]
     candidates = _for_the_python(evidence, candidates, choice)
     if len(candidates) > 1 and (dated := _by_date(evidence, candidates, day, choice)):
         choice.release = dated
@@ -121,7 +121,8 @@ def _as_instructed(evidence: Evidence, choice: Choice, missing: dict[str, list[U
             exact = [release for release in catalog.releases() if line.specifier == f"=={release}"]
             choice.release = next(iter(exact), named[0])
             choice.is_named = True
-        choice.releases = sorted({*choice.releases, *named}, key=numbers)
+        # A range is a limit. One release is only a preference, since a card or a package may need its neighbour.
+        choice.releases = sorted({*choice.releases, *named}, key=numbers) if choice.is_named else named
         choice.reasons.append(f"{hint.place} names {line}.")
         return named
     return []

@@ -13,7 +13,7 @@ from tfenv.host.model import Target
 from tfenv.profiles import catalog, companions
 from tfenv.profiles.model import Build, Source
 from tfenv.resolver.locking.companions import is_conflict, strays
-from tfenv.resolver.locking.conflicts import conflict_error, is_unknown_package
+from tfenv.resolver.locking.conflicts import conflict_error, is_unknown_package, yielding
 from tfenv.resolver.locking.locker import Locker
 from tfenv.resolver.locking.pairs import MOST_TRIES, Sieve, catalog_badness, is_no_solution, ranked
 from tfenv.resolver.locking.planner import Planner, is_windows_gpu
@@ -66,9 +66,13 @@ class Search:
         failed = plan.runtimes[0]
         sieve = Sieve(self.locker, plan.target)
         others = [build for build in self.planner.pairs(plan) if build != failed]
+        request = self.planner.request
+        if request.inferred.release and any(line.package in request.dispensable for line in yielding(request, problem)):
+            # A package that the project can do without does not take the code away from its release.
+            others = [build for build in others if minor(build.tensorflow) == minor(failed.tensorflow)]
         if others:
             self.locker.progress.step("Looking for a release and a Python that the requirements allow")
-        builds = islice(sieve.promising(ranked(others, self.planner.request, self._locked_release(plan))), MOST_TRIES)
+        builds = islice(sieve.promising(ranked(others, request, self._locked_release(plan))), MOST_TRIES)
         for found in self._each_that_locks(plan, builds, "the other requirements rule out", problem.finding.cause):
             return found
         if isinstance(problem, WheelForAnotherPython):  # and no pair spares the build

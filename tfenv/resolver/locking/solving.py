@@ -170,7 +170,9 @@ def _solve_wheels(
         raise  # the release exists, so the mirror lacks it
     except TfenvError as problem:
         if is_conflict(problem):
-            raise type(problem)(_telling_pins_apart(problem.finding, build), problem.status) from problem
+            raise type(problem)(
+                _telling_pins_apart(problem.finding, build), problem.status, problem.details
+            ) from problem
         raise
     if build.kind is Kind.PYTHON:
         return _only([file for file in files if file.name not in siblings and file.name not in supplied])

@@ -338,3 +338,8 @@ def test_a_library_gets_what_its_tests_and_examples_import(tmp_path):
     }
     assert added(project(tmp_path, files)) == ["pytest", "tqdm"]
     assert added(project(tmp_path, {"train.py": "import mine"})) == []
+
+
+def test_a_readmes_range_is_a_limit(tmp_path):
+    found = project(tmp_path, {"README.md": "TensorFlow 2.3 to 2.6", "a.py": ANY_VERSION})
+    assert dates.minor_releases(found.request.inferred.tensorflow) == ["2.3", "2.4", "2.5", "2.6"]
