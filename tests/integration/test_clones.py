@@ -33,7 +33,10 @@ RESIZE = "from PIL import Image\nImage.new('L', (4, 4)).resize((2, 2), Image.ANT
 CHECKPOINT = "net.fit(*data, callbacks=[keras.callbacks.ModelCheckpoint('best.hdf5')], verbose=0)\n"
 LEGACY = "import tqdm\nnet.compile(keras.optimizers.legacy.Adam(), 'mse')\n"
 CLONES = {
-    "only code for TensorFlow 1": ("2018-06-01", {"run.py": SESSION}),
+    "only code for TensorFlow 1, with a package that is too old for its NumPy": (
+        "2018-11-01",
+        {"run.py": "import skimage.transform\n" + SESSION},
+    ),
     "a Keras pin that 1.15 rules out": (
         "2018-09-01",
         {"requirements.txt": "tensorflow==1.10.0\nkeras==2.2.2\n", "run.py": "import keras\n" + NETWORK + STEP},

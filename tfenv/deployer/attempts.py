@@ -6,30 +6,27 @@ and code that lacks anything else the packages of an earlier day.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
 from typing import TypeVar
 
 from packaging.utils import canonicalize_name
 
 from tfenv.deployer.amendments import giving_way, without_conda
+from tfenv.deployer.candidates import on_earlier_day, with_later, with_next_release
 from tfenv.deployer.order import Order
 from tfenv.errors import TfenvError
 from tfenv.findings import Finding, info, option
-from tfenv.profiles import companions, dates
-from tfenv.profiles.model import Profile
+from tfenv.profiles import imports
 from tfenv.request.code import ProjectCode, Use
-from tfenv.request.model import NO_DATE, ParsedRequest, parse_stored
+from tfenv.request.model import ParsedRequest, parse_stored
 from tfenv.request.requirements import parse_lines
 from tfenv.resolver.locking.freshness import choices_in, why_outdated
 from tfenv.runtime.request import Inferred
 from tfenv.storage.lockfile import Lock
-from tfenv.util.versions import minor, numbers, older
 from tfenv.util.wording import listing
 
 T = TypeVar("T")
 _MOST_AMENDMENTS = 12  # of the packages; each costs a run of the solver
 _MOST_CANDIDATES = 3  # each costs a whole runtime
-_STEP_BACK = timedelta(days=730)  # where no history tells when the code was written
 _OF_INFERENCE = ("release-inferred", "packages-inferred")
 
 
@@ -152,8 +149,9 @@ class _Trials:
             self._settle_for(self.best[1])
         elif self.may_move and code and code.uses and problem.finding.code == "import-failed":
             self.first_failure = self.first_failure or problem
-            earlier = _on_earlier_day(self.order.request, max(code.written.values(), default=None))
-            if not self._try(earlier, problem.finding.title):
+            request, why = self.order.request, problem.finding.title
+            earlier = on_earlier_day(request, max(code.written.values(), default=None))
+            if not (self._try(with_later(request, [problem.finding.subject]), why) or self._try(earlier, why)):
                 raise self.first_failure from None
         else:
             raise self.first_failure or problem
@@ -167,11 +165,15 @@ class _Trials:
         """Prepares an attempt with a candidate that may have the names. False if there is none."""
         request = self.order.request
         of_release = [use for use in misses if use.module == "tensorflow"]
-        if of_release and self._try(_with_next_release(request), _was_missing(of_release[0])):
+        if of_release and self._try(with_next_release(request), _was_missing(of_release[0])):
             return True
         others = [use for use in misses if use not in of_release]
+        broken = {use.module for use in others} - {use.module for use in code.uses if use not in misses}
+        packages = [name for use in others if use.module in broken for name in imports.providers(use.name)]
+        if self._try(with_later(request, packages), f"{listing(sorted(broken))} cannot be imported"):
+            return True
         written = min((code.written[use.file] for use in others if use.file in code.written), default=None)
-        return bool(others) and self._try(_on_earlier_day(request, written), _was_missing(others[0]))
+        return bool(others) and self._try(on_earlier_day(request, written), _was_missing(others[0]))
 
     def _try(self, candidate: Inferred | None, why: str) -> bool:
         """Prepares an attempt with the candidate, unless it has been tried or the candidates are used up."""
@@ -181,7 +183,9 @@ class _Trials:
             return False
         self.tried = tried
         code, what = "release-inferred", f"TensorFlow {candidate.release}"
-        if candidate != replace(request.inferred, release=candidate.release):
+        if later := [name for name in candidate.later if name not in request.inferred.later]:
+            code, what = "packages-inferred", f"a later {listing(later)}, of the time of the release"
+        elif candidate != replace(request.inferred, release=candidate.release):
             day = replace(request, inferred=candidate).day
             code, what = "packages-inferred", f"all packages as of {day}, TensorFlow's own dependencies too"
         self.order.options.progress.step(f"Trying again, since {why}")
@@ -191,29 +195,3 @@ class _Trials:
 
 def _was_missing(use: Use) -> str:
     return f"{use.place} uses {use.name}, which was missing"
-
-
-def _with_next_release(request: ParsedRequest) -> Inferred | None:
-    """The inference with the release after its own, of those that suit the code, or else with the one before."""
-    releases = dates.minor_releases(request.specifier_for(Profile.CPU))
-    own = minor(request.preferred_release or "9")
-    others = [release for release in releases if older(own, release)][:1] or releases[-2:-1]
-    return replace(request.inferred, release=others[0]) if others else None
-
-
-def _on_earlier_day(request: ParsedRequest, written: date | None) -> Inferred | None:
-    """The inference for the day on which the failing code was `written`. With no history, that day is a guess."""
-    inferred = request.inferred
-    if request.exclude_newer:
-        return None if request.exclude_newer == NO_DATE else replace(inferred, dates_all=True)
-    day = request.day or date.today()
-    releases = dates.minor_releases(request.specifier_for(Profile.CPU)) or dates.minor_releases()
-    release = inferred.release
-    if written is None:  # nothing dated the release either
-        written = min(day - _STEP_BACK, companions.end_of_era(release or releases[-1]) or day)
-        release = release or dates.release_on(written - dates.UPTAKE, releases)
-    day = min(day, written)
-    if dates.is_recent(day):
-        return None
-    python = max(dates.python_on(day), request.code.least_python if request.code else "0", key=numbers)
-    return replace(inferred, release=release or releases[-1], python=python, exclude_newer=str(day), dates_all=True)

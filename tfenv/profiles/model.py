@@ -47,6 +47,7 @@ class Packages:
     pre: bool = field(default=False, metadata=OMIT_DEFAULT)
     exclude_newer: str = field(default="", metadata=OMIT_DEFAULT)  # the day whose versions are taken
     dates_all: bool = field(default=False, metadata=OMIT_DEFAULT)  # the day counts for TensorFlow's dependencies too
+    later: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # names that are never older than the release
     conda_python: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # conda's builds of the user's packages
     ties: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # each as PACKAGE from INDEX, by the index's name
     constraints: tuple[str, ...] = ()

@@ -132,6 +132,7 @@ def _packages(offer: Offer, request: ParsedRequest, python: str) -> Packages:
         pre=request.pre,
         exclude_newer=str(request.day or "") if request.kind is Kind.PYTHON else "",
         dates_all=request.inferred.dates_all,
+        later=request.inferred.later,
         conda_python=request.inferred.conda,
         archive=offer.packages.archive,
         nuget=offer.packages.nuget,

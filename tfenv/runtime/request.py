@@ -119,6 +119,7 @@ class Inferred:
     unused: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # declared, and never imported
     left_out: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # they could not be installed
     lifted: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # their pins count only as lower bounds
+    later: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # of the release's day, being too old for it
     conda: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)  # conda's builds stand in for their source
 
     def without(self, names: Collection[str]) -> "Inferred":

@@ -57,7 +57,7 @@ _PACKAGES = (
     "archive",
     "nuget",
 )
-_PACKAGES_IF_SET = ("sources", "pre", "ties", "exclude_newer", "dates_all", "conda_python")
+_PACKAGES_IF_SET = ("sources", "pre", "ties", "exclude_newer", "dates_all", "later", "conda_python")
 _CUDA = ("version", "cudnn", "libraries")
 _REQUIRES = ("platform", "glibc", "macos", "wsl", "cpu_flags", "libraries")
 _GPU = ("vendor", "nvml", "gfx", "rocm")

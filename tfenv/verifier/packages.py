@@ -61,7 +61,7 @@ class PackageAdvice:
         fix = self._by_the_table(suspects, causes) or self._by_the_error(failure) or [self._in_general(suspects[-1])]
         fix.append(self._deploy(self.request.skipping([package.name]), "If the app never imports it"))
         title = f"{package.label} cannot be imported with {self.runtime.label}"
-        return redact_finding(error("import-failed", title, "\n".join(causes), fix, evidence))
+        return redact_finding(error("import-failed", title, "\n".join(causes), fix, evidence).about(package.name))
 
     def _passed_through(self, failure: Failure, package: Installed) -> list[Installed]:
         """The other packages in the traceback, outermost first, that are not TensorFlow."""

@@ -108,7 +108,7 @@ class Dating:
         # A package whose chosen version the index lacks is another one, such as the user's own in a folder of wheels.
         dated = ask([f"{file.name}=={file.version}" for file in files if file.name in lines], _after(date.max))
         self.undated |= lines.keys() - dated.keys()
-        own = _dependencies_of(build)  # which are never older than the release
+        own = {*_dependencies_of(build), *build.packages.later}  # which are never older than the release
         found = ask([lines[name] for name in dated if name not in own], _after(self.day))
         found |= ask([lines[name] for name in dated if name in own], _after(max(self.day, date_of(build.tensorflow))))
         # The version of the day may have no wheel for this Python, and a younger package has no version at all.

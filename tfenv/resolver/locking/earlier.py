@@ -119,10 +119,8 @@ def _carries_over(file: LockedFile, locked: LockedRuntime, build: Build) -> bool
     """
     if file.source is not Source.CONDA:
         old, new = locked.build.packages, build.packages
-        return file.origin is not Origin.INDEX or (old.exclude_newer, old.dates_all) == (
-            new.exclude_newer,
-            new.dates_all,
-        )
+        is_same_day = (old.exclude_newer, old.dates_all, old.later) == (new.exclude_newer, new.dates_all, new.later)
+        return is_same_day or file.origin is not Origin.INDEX
     if locked.build.wheel_python != build.wheel_python:
         return False
     return locked.platform == build.requires.platform or file.name == "python"
