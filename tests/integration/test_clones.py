@@ -88,6 +88,15 @@ def test_a_miss_leads_to_an_earlier_day_and_what_remains_is_named(run, tmp_path)
     assert (versions["numpy"], versions["tqdm"]) == (numpy, "4.64.1")
 
 
+def test_an_inferred_package_gives_way_to_a_declared_pin(run, tmp_path):
+    make_wheel(tmp_path / ".wheels", "tfenv-test-picky", requires=["tqdm>4.60"])
+    files = {"README.md": "`pip install tfenv-test-picky`", "requirements.txt": "tensorflow==2.15.1\ntqdm==4.50.0"}
+    commit(tmp_path, "2024-04-01", files | {"a.py": "import tensorflow, tfenv_test_picky, tqdm"})
+    result = run("lock", "--cpu", "--project", ".", "--find-links", tmp_path / ".wheels", "--json")
+    assert "tfenv-test-picky" in said(result, "package-left-out")
+    assert wheels_in(tmp_path / "tfenv.lock")["tqdm"] == "4.50.0"
+
+
 def test_a_package_that_is_inferred_or_never_imported_does_not_end_the_deploy(run, tmp_path):
     wheels = tmp_path / ".wheels"
     make_wheel(wheels, "tfenv-test-unused", content=b"raise ImportError('broken')")
@@ -120,7 +129,10 @@ def test_a_projects_lock_does_not_move_with_its_code(run, tmp_path):
     before = (tmp_path / "tfenv.lock").read_text()
     assert '"exclude_newer": "2021-09-01"' in before
     commit(tmp_path, TODAY, {"run.py": TF_KERAS + "import tqdm, yaml\n"})
-    run("lock")
+    assert "pyyaml, which the lock lacks" in said(run("lock", "--json"), "import-unmet")
+    run("lock", "--without", "tqdm", "-o", "other.lock")
+    assert "tqdm" not in wheels_in(tmp_path / "other.lock")
+    assert "tqdm" not in str(run("remove", "tqdm", "--dry-run", "--json").json["runtimes"])
     assert (tmp_path / "tfenv.lock").read_text() == before
     assert run("deploy", "--locked", "--dry-run", "--json").json["runtimes"][0]["tensorflow"] == "2.5.3"
     run("lock", "--upgrade")

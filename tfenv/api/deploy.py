@@ -15,7 +15,7 @@ from tfenv.deployer.rollback import switch_back
 from tfenv.deployer.targets import targets_on
 from tfenv.deployer.update import Destination
 from tfenv.errors import bad_input, disk_errors
-from tfenv.findings import Finding, info, warning
+from tfenv.findings import Finding, warning
 from tfenv.host.model import WIN_X64, Platform, Target
 from tfenv.models.needs import read_model_at
 from tfenv.profiles.model import Kind
@@ -201,7 +201,7 @@ def _code_not_read(folder: Path, request: ParsedRequest, how: Sequence[str]) -> 
         return []
     label = "For the release and the packages that it needs"
     fix = request.as_text().command(*deploy_command(folder), *how, adding=["--project", "."], label=label)
-    return [info("project-not-read", "the code in this folder imports TensorFlow, and was not read", fix=fix)]
+    return [warning("project-not-read", "the code in this folder imports TensorFlow, and was not read", fix=fix)]
 
 
 def _dropped_packages(folder: Path, old: FolderRequest, new: ParsedRequest) -> list[Finding]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfenv.api.inputs import read_inputs, read_request
 from tfenv.api.named_project import is_python_project
-from tfenv.deployer.attempts import with_inference_of
+from tfenv.deployer.attempts import OF_INFERENCE, with_inference_of
 from tfenv.deployer.options import DeployOptions
 from tfenv.deployer.targets import target_of, targets_on
 from tfenv.deployer.update import deployed_lock_in
@@ -62,7 +62,7 @@ def init_project(root: Path, flags: Settings, directory: PathName | None) -> Ini
     check_env(flags.env)
     folder = Path(directory or root / DEFAULT_DIR)
     settings, origin = flags, None
-    if not replace(flags, platforms=(), env={}, slim=False).given():
+    if not replace(flags, platforms=(), env={}, slim=False, without=(), exclude_newer=None).given():
         found, origin = _from_deployment(folder, root) or _from_files(root) or (Settings(), None)
         settings = found.overlaid_with(flags)
     request = read_inputs(settings, Network()).request
@@ -72,7 +72,7 @@ def init_project(root: Path, flags: Settings, directory: PathName | None) -> Ini
     request = with_inference_of(deployed, request) or request
     plans = _check_fits(request, settings.platforms)
     settings = _with_inference(settings, request, plans[0].runtimes[0])
-    of_plans = dict.fromkeys(finding for plan in plans for finding in plan.findings)
+    of_plans = dict.fromkeys(_as_saved(finding) for plan in plans for finding in plan.findings)
     findings = [*of_plans, *_files_not_read(settings, root)]
     path = root / PROJECT_FILE
     text = new_file_text(settings, root, folder)
@@ -96,9 +96,20 @@ def _with_inference(settings: Settings, request: ParsedRequest, build: Build) ->
     return saved.overlaid_with(settings)
 
 
+def _as_saved(finding: Finding) -> Finding:
+    if finding.code in OF_INFERENCE:
+        return finding.with_fix(f"To overrule that, edit {PROJECT_FILE}.")
+    return finding
+
+
 def _files_not_read(settings: Settings, root: Path) -> list[Finding]:
-    if settings.project or settings.requirements or not (root / "requirements.txt").is_file():
+    if settings.project or settings.requirements:
         return []
+    if not (root / "requirements.txt").is_file():
+        if settings.tensorflow or settings.packages or settings.binding or not uses_tensorflow(root):
+            return []
+        advice = f'For the release and the packages that it needs, add  project = "."  to {PROJECT_FILE}.'
+        return [warning("project-not-read", "the code in this folder imports TensorFlow, and is not read", fix=advice)]
     fix = Command.of("tfenv", "add", "-r", root / "requirements.txt", label="To deploy its packages too")
     return [info("project-read", "requirements.txt was not read", "The request does not name it.", fix)]
 
@@ -127,11 +138,18 @@ def _naming_its_files(settings: Settings, deployed: FolderRequest, root: Path) -
     has_inference = deployed.inferred != Inferred()
     for files in (Settings(requirements=(root / "requirements.txt",)), Settings(project=root))[has_inference:]:
         with contextlib.suppress(TfenvError):
-            read = _stored_build(files)
+            stored = read_inputs(files, Network()).request.for_storage()
+            read = stored.build
+            if has_inference and not _infers_no_more(stored.inferred, deployed.inferred):
+                continue  # the deployment is for one of the folder's scripts
             candidate = files.overlaid_with(_apart_from(settings, read))
             if (read.packages or has_inference) and _in_order(_stored_build(candidate)) == _in_order(deployed.build):
                 return candidate
     return settings
+
+
+def _infers_no_more(fresh: Inferred, deployed: Inferred) -> bool:
+    return fresh.tensorflow == deployed.tensorflow and set(fresh.packages) <= set(deployed.packages)
 
 
 def _stored_build(settings: Settings) -> Request:

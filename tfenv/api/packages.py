@@ -9,6 +9,7 @@ from pathlib import Path
 from tfenv.api.deploy import deploy_project, deploy_request
 from tfenv.api.inputs import flags_in, read_inputs
 from tfenv.deployer.options import DeployOptions, DeployResult
+from tfenv.deployer.update import deployed_lock_in
 from tfenv.deployer.workload import find_model
 from tfenv.errors import bad_input, disk_errors
 from tfenv.findings import Command
@@ -20,9 +21,10 @@ from tfenv.projects.discovery import (
 from tfenv.projects.editing import edited, with_packages, without_packages
 from tfenv.projects.project_file import read_settings
 from tfenv.request.model import ParsedRequest, parse_stored
-from tfenv.request.settings import Settings, settings_of
+from tfenv.request.settings import Settings, package_name, settings_of
 from tfenv.runtime.manifest import MANIFEST, read_accessible
 from tfenv.runtime.request import Inferred
+from tfenv.sources.network import Network
 from tfenv.storage.folder import existing_manifest, hold_lock
 from tfenv.util.drafts import Rewrite
 
@@ -49,8 +51,25 @@ def remove(
     *,
     project: PathName | None = None,
 ) -> DeployResult:
-    """Removes packages that were asked for, with whatever only they needed."""
-    return _edit(lambda settings: without_packages(settings, _as_list(names)), directory, options, project)
+    """Removes packages that were asked for or inferred, with whatever only they needed."""
+
+    def change(settings: Settings) -> Settings:
+        inferred = _inferred_packages(settings, deployment_dir(directory, chosen_project(project)))
+        asked = set(map(package_name, settings.packages))
+        going = [name for name in _as_list(names) if package_name(name) in asked or package_name(name) not in inferred]
+        unwanted = tuple(name for name in map(package_name, _as_list(names)) if name in inferred)
+        return without_packages(settings, going).overlaid_with(Settings(without=unwanted))
+
+    return _edit(change, directory, options, project)
+
+
+def _inferred_packages(settings: Settings, folder: Path) -> set[str]:
+    """The packages that the code's imports bring, or would bring if they were not asked for."""
+    lock = deployed_lock_in(folder)
+    lines = [*lock.request.inferred.packages] if lock else []
+    if settings.project:
+        lines += read_inputs(replace(settings, packages=()), Network()).request.inferred.packages
+    return set(map(package_name, lines))
 
 
 def _as_list(items: PathName | Sequence[PathName]) -> list[str]:
@@ -101,7 +120,8 @@ def _edit_deployment(folder: Path, change: Callable[[Settings], Settings], optio
 
 def _still_inferred(before: ParsedRequest, after: ParsedRequest) -> Inferred:
     """A deployment's inference, without what it says of the packages whose lines the user has changed."""
-    return before.inferred.without({line.package for line in set(after.packages) - set(before.packages)})
+    changed = {line.package for line in set(after.packages) - set(before.packages)}
+    return before.inferred.without({*changed, *after.files.without})
 
 
 def _check_is_deployed(folder: Path) -> None:

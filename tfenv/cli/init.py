@@ -29,7 +29,7 @@ def command(directory: str | None, as_json: bool, **flags: Any) -> None:
         return
     print_findings(result.findings)
     if result.origin:
-        say(f"Wrote {result.path}, from {result.origin}.")
+        say(f"Wrote {result.path}, from {'this folder' if result.origin == Path() else result.origin}.")
     else:
         say(f"Wrote {result.path}.")
     say("Next:  tfenv deploy")

@@ -23,9 +23,10 @@ def giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, l
     inferred = request.inferred
     lines = yielding(request, problem)
     cause = f"The reason: {finding.title}. {finding.cause[:600]}"
-    pinned = [line for line in lines if line.package not in inferred.lifted and _has_upper_end(line)]
-    # What the code does not import goes first, and a pin before its package.
-    if lifted := [line for line in pinned if line.package in inferred.unused] or pinned:
+    # What the code does not import goes first, then what was inferred, and then what the project declares and uses.
+    unused = [line for line in lines if line.package in inferred.unused]
+    lines = unused or [line for line in lines if line.package in request.dispensable] or lines
+    if lifted := [line for line in lines if line.package not in inferred.lifted and _has_upper_end(line)]:
         title = f"{listing(texts(lifted))} cannot be installed, so a later version is taken"
         note = warning("project-adjusted", title, cause, f"To choose a version, give it with {option('--with')}.")
         return replace(inferred, lifted=(*inferred.lifted, *(line.package for line in lifted))), [note]
@@ -37,7 +38,8 @@ def giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, l
     if finding.subject and (replaced := _without_build(request, finding.subject)):
         return replaced
     names = [line.package for line in lines if line.package in request.dispensable]
-    if names := [name for name in names if name in inferred.unused] or names[:1]:
+    if names:
+        names = names if unused else names[:1]
         return replace(inferred, left_out=(*inferred.left_out, *names)), [_left_out(names, inferred, cause)]
     if inferred.tensorflow and is_conflict(problem) and "clash" in problem.details:
         title = "the packages allow no release that has all the names that the code uses"

@@ -14,7 +14,7 @@ from tfenv.deployer.amendments import giving_way, without_conda
 from tfenv.deployer.candidates import on_earlier_day, with_later, with_next_release
 from tfenv.deployer.order import Order
 from tfenv.errors import TfenvError
-from tfenv.findings import Finding, info, option
+from tfenv.findings import Command, Finding, info, option, warning
 from tfenv.profiles import imports
 from tfenv.request.code import ProjectCode, Use
 from tfenv.request.model import ParsedRequest, parse_stored
@@ -27,7 +27,7 @@ from tfenv.util.wording import listing
 T = TypeVar("T")
 _MOST_AMENDMENTS = 12  # of the packages; each costs a run of the solver
 _MOST_CANDIDATES = 3  # each costs a whole runtime
-_OF_INFERENCE = ("release-inferred", "packages-inferred")
+OF_INFERENCE = ("release-inferred", "packages-inferred")
 
 
 class _TryAgain(Exception):
@@ -82,8 +82,9 @@ def _with_earlier_inference(order: Order, deployed: Lock | None) -> tuple[Order,
         inferred = kept.inferred
     if inferred == request.inferred:
         return order, True
-    request = replace(request, notes=tuple(note for note in request.notes if note.code not in _OF_INFERENCE))
-    return _amended(replace(order, request=request), inferred, _as_locked(inferred)), True
+    notes = [*_as_locked(inferred), *(_new_imports(request, inferred, saved) if saved else ())]
+    request = replace(request, notes=tuple(note for note in request.notes if note.code not in OF_INFERENCE))
+    return _amended(replace(order, request=request), inferred, notes), True
 
 
 def _is_up_to_date(order: Order, lock: Lock) -> bool:
@@ -101,6 +102,17 @@ def _as_locked(inferred: Inferred) -> list[Finding]:
     cause = "\n".join(line for line in lines if isinstance(line, str) and line)
     fix = f"To infer it all again, add {option('--upgrade')}."
     return [info("packages-inferred", "the lock keeps what was inferred for it", cause, fix)] if cause else []
+
+
+def _new_imports(request: ParsedRequest, kept: Inferred, lock: Lock) -> list[Finding]:
+    """A warning of the packages that the code has come to import since it was locked."""
+    known = {*kept.left_out, *(line.package for line in parse_lines(kept.packages))}
+    known |= {file.name for locked in lock.runtimes for file in locked.files}
+    new = [line.text for line in parse_lines(request.inferred.packages) if line.package not in known]
+    if not new:
+        return []
+    fix = Command.of("tfenv", "add", *new, label="To have that")
+    return [warning("import-unmet", f"the code needs {listing(new)}, which the lock lacks", fix=fix)]
 
 
 def _amended(order: Order, inferred: Inferred, notes: Sequence[Finding] = ()) -> Order:

@@ -95,7 +95,7 @@ def _read_value(project: Project, key: Key, spelling: str) -> Any:
 def _wrong_type(project: Project, key: Key, spelling: str) -> TfenvError:
     value = project.table[spelling]
     cause = ""
-    if key.shape is Shape.TEXT and type(value) in (int, float):
+    if key.shape is Shape.TEXT and type(value) in (int, float) and key.name != "exclude-newer":
         cause = "As a number, 2.10 cannot be told from 2.1."
         key = replace(key, example=_in_quotes(project, (spelling,)))
     elif key.shape is Shape.LIST and isinstance(value, str):

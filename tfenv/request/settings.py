@@ -134,12 +134,15 @@ class Settings:
             below = replace(below, binding=None)
         if flags.target or flags.platforms:
             below = replace(below, target=None, platforms=())
+        unwanted = set(map(package_name, flags.without))
+        wanted = tuple(line for line in self.packages if package_name(line) not in unwanted)
+        still_unwanted = [name for name in self.without if package_name(name) not in map(package_name, flags.packages)]
         return replace(
             replace(below, **flags.given()),
-            packages=_replacing_by_name(self.packages, flags.packages),
+            packages=_replacing_by_name(wanted, flags.packages),
             constraints=_replacing_by_name(self.constraints, flags.constraints),
             requirements=tuple(dict.fromkeys((*self.requirements, *flags.requirements))),
-            without=tuple(dict.fromkeys((*self.without, *flags.without))),
+            without=tuple(dict.fromkeys((*still_unwanted, *flags.without))),
             skip_imports=tuple(dict.fromkeys((*self.skip_imports, *flags.skip_imports))),
             env=self.env | flags.env,
         )

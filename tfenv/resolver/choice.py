@@ -166,7 +166,7 @@ def _releases_passed_over(build: Build, rejected: Sequence[Rejection], preferred
         nearest = group[-1].reason
         yield f"Passed over {_span(group)}: {nearest.title}. {nearest.cause}"
     if not by_code and preferred:
-        yield f"Of the releases that the request allows and that fit, it is the nearest to {minor(preferred)}."
+        yield f"The code or the date points to {minor(preferred)}, and {build.tensorflow} is the nearest that fits."
     elif not by_code:
         yield f"{build.tensorflow} is the newest release that the request allows and that fits."
 

@@ -178,7 +178,7 @@ def _read_named_file(path: Path) -> Code:
         raise bad_input("bad-project-file", f"{path} is not a notebook", cause, "Save it again from Jupyter.") from None
     if files[0].is_unparsed:
         cause = f"The Python that runs tfenv cannot parse {files[0].reading.errors[0]}."
-        raise bad_input("bad-project-file", f"{path} is not valid Python", cause, ["Correct that line.", fix])
+        raise bad_input("bad-project-file", f"{path} is not valid Python", cause, "Correct that line.")
     skipped: list[str] = []
     while len(files) + len(skipped) < len(siblings.files):
         name = list(siblings.files)[len(files) + len(skipped)]

@@ -100,7 +100,7 @@ def _best(files: list[ProjectFile], metadata: Reading, wants_gpu: bool, uses: Se
         first = first or reading
     if metadata.names_tensorflow:
         return first or Reading()
-    return _only_other(files, metadata, bool(first or metadata.files), uses) or first or Reading()
+    return _only_other(files, metadata, bool(first or metadata.files), wants_gpu, uses) or first or Reading()
 
 
 def _best_below(root: Path, paths: Sequence[Path], wants_gpu: bool) -> Reading:
@@ -138,10 +138,12 @@ def _choices(files: list[ProjectFile], metadata: Reading, wants_gpu: bool) -> It
             yield base
 
 
-def _only_other(files: list[ProjectFile], metadata: Reading, has_choice: bool, uses: Sequence[Use]) -> Reading | None:
+def _only_other(
+    files: list[ProjectFile], metadata: Reading, has_choice: bool, wants_gpu: bool, uses: Sequence[Use]
+) -> Reading | None:
     """The reading of a file with a name of its own, such as requirements-tf2.txt.
 
-    Of two that fit, the code's `uses` choose. With no code, that raises TfenvError.
+    Of two that fit, the code's `uses` choose, and then the device. With no code, that raises TfenvError.
     """
     others = {}
     for file in files:
@@ -156,7 +158,8 @@ def _only_other(files: list[ProjectFile], metadata: Reading, has_choice: bool, u
     if not has_choice:
         fitting = fitting or others
     if len(fitting) > 1 and uses:
-        return min(fitting.values(), key=lambda reading: (_fewest_missing(reading, uses), -len(reading.packages)))
+        readings = sorted(fitting.values(), key=lambda each: (bool(each.cuda) != wants_gpu, -len(each.packages)))
+        return min(readings, key=lambda each: _fewest_missing(each, uses))
     if len(fitting) > 1:
         cause = f"{listing(map(os.fspath, fitting))} each describe an environment."
         fix = f"Name one, as in:  --project {next(iter(fitting))}"

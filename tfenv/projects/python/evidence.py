@@ -20,7 +20,7 @@ from tfenv.util.versions import minor, numbers, older
 
 _FIRST_PREVIEW_OF_2 = date(2019, 3, 4)  # 2.0.0a0, for which much code was written before 2.0 came out
 _WHY_THAT_DAY = {
-    Source.GIT: "That is the day of the last commit to the code.",
+    Source.GIT: "That is the day of the last commit to the code that was read.",
     Source.SHALLOW: "That is the day of this shallow clone. `git fetch --unshallow` shows if the code is older.",
     Source.FILE_TIMES: "That is the day of the code's files, which have no git history.",
 }
@@ -76,7 +76,10 @@ def choose_release(evidence: Evidence, allowed: Sequence[str], day: date | None)
     if not choice.is_named and allowed[-1] not in choice.releases:
         after = allowed[allowed.index(choice.releases[-1]) + 1]
         lost = [use for use in missing[after] if use not in missing[choice.releases[-1]]]
-        choice.reasons += [f"{use.place} uses {use.name}, which {after} lacks." for use in lost[:1]]
+        choice.reasons += [f"{use.place} uses {use.name}, which rules out {after}." for use in lost[:1]]
+    if evidence.code.is_python_2 and candidates[:2] == dates.minor_releases()[:2]:
+        candidates = candidates[:1]
+        choice.reasons.append("Its code is for Python 2, which little code for TensorFlow 2 is.")
     candidates = _for_the_python(evidence, candidates, choice)
     if len(candidates) > 1 and (dated := _by_date(evidence, candidates, day, choice)):
         choice.release = dated
@@ -194,7 +197,7 @@ def _authors_python(evidence: Evidence) -> tuple[str, str]:
     oldest = min(catalog.pins().python.preferred, key=numbers)
     found = []
     if 4 * evidence.notebooks >= len(evidence.code.files):  # among many scripts, a notebook is soon out of date
-        found.append((evidence.code.notebook_python or "", "The notebooks last ran on"))
+        found.append((evidence.code.notebook_python or "", "Its notebook code last ran on"))
     for hint in evidence.instructions.mentions:
         if hint.text.startswith("python=="):
             found.append((minor(hint.text.removeprefix("python==")), f"{hint.place} names"))
@@ -209,7 +212,7 @@ def _by_date(evidence: Evidence, candidates: Sequence[str], given: date | None, 
     history = evidence.history
     written = evidence.day and min(history.imports or evidence.day, evidence.day)
     if given:
-        choice.reasons.append(f"It is the one that was out on {given}.")
+        choice.reasons.append(f"Of the releases that suit the project, that is the best for {given}.")
         return dates.release_on(given, candidates)
     if written is None:
         return ""
@@ -217,7 +220,7 @@ def _by_date(evidence: Evidence, candidates: Sequence[str], given: date | None, 
     if written >= _FIRST_PREVIEW_OF_2 and not has_own_keras:  # it uses nothing of 1.15's own, and may need eager mode
         candidates = [release for release in candidates if release != _oldest()]
     what = "an import of TensorFlow" if history.imports else "the code"
-    choice.reasons.append(f"It is of the time when {what} last changed, {written}.")
+    choice.reasons.append(f"That release was in use on {written}, when {what} last changed.")
     return dates.release_on(written - dates.UPTAKE, candidates)
 
 
@@ -229,7 +232,7 @@ def choose_day(evidence: Evidence, release: str, is_old: bool) -> tuple[date | N
     day, why = evidence.day, _WHY_THAT_DAY.get(evidence.history.source, "")
     if day is None and is_old and not evidence.is_active:
         day = companions.end_of_era(release)
-        why = f"No history dates the code, and the time of TensorFlow {release} ended then."
+        why = f"No history dates the code, and until then TensorFlow {release} was the newest release."
     if day and release != _oldest() and day < dates.date_of(release):
         day = dates.date_of(release) + dates.UPTAKE
         why = f"The code is older, and TensorFlow {release} had just come out then."

@@ -37,7 +37,7 @@ def check_python_2(code: Code, settings: Settings) -> list[Finding]:
 def release_notes(choice: Choice, reading: Reading, evidence: Evidence) -> list[Finding]:
     fix = f"To overrule that, give {option('--tensorflow')} or {option('--python')}."
     if choice.reasons:
-        title = f"the project leaves the release open, and points to TensorFlow {choice.release or choice.best}"
+        title = f"the project points to TensorFlow {choice.release or choice.best}"
         return [info("release-inferred", title, "\n".join(choice.reasons), fix)]
     if reading.names_tensorflow:
         return []

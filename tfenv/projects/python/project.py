@@ -92,9 +92,9 @@ def _read_declared(path: Path, code: Code, settings: Settings) -> tuple[Reading,
         return Reading(), read_alone(script, root, wants_gpu)
     metadata = read_metadata(root)
     reading = read_chosen_files(path, metadata, wants_gpu, code)
-    if not reading.files and not code.uses:
+    if not reading.files and not (code.uses or code.python_2):
         raise _nothing_to_read(path, reading)
-    if not reading.packages and not code.uses:
+    if not reading.packages and not (code.uses or code.python_2):
         reading.findings.append(warning("project-unclear", "the project lists no packages", fix=_NAME_THE_FILE))
     return metadata, reading
 

@@ -9,7 +9,7 @@ from tfenv.errors import TfenvError
 from tfenv.findings import command_line, option
 from tfenv.host.model import Target
 from tfenv.request.model import ParsedRequest, parse_stored
-from tfenv.request.requirements import texts
+from tfenv.request.requirements import parse_lines, texts
 from tfenv.resolver.builds import with_own_lines
 from tfenv.resolver.locking.earlier import changed_sources, unhashed
 from tfenv.resolver.locking.search import deciding_facts
@@ -30,6 +30,10 @@ def request_changes(old: ParsedRequest, new: ParsedRequest) -> list[str]:
     changes += _line_changes(map(_normalised, old.constraints), map(_normalised, new.constraints), "the constraint ")
     changes += _line_changes(map(_normalised, old.overrides), map(_normalised, new.overrides), "the override ")
     changes += _line_changes(texts(old.ties), texts(new.ties), "")
+    unwanted = set(map(canonicalize_name, new.files.without))
+    changes += [
+        f"{line.package} is left out" for line in parse_lines(old.inferred.packages) if line.package in unwanted
+    ]
     return changes
 
 

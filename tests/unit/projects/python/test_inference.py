@@ -343,3 +343,12 @@ def test_a_library_gets_what_its_tests_and_examples_import(tmp_path):
 def test_a_readmes_range_is_a_limit(tmp_path):
     found = project(tmp_path, {"README.md": "TensorFlow 2.3 to 2.6", "a.py": ANY_VERSION})
     assert dates.minor_releases(found.request.inferred.tensorflow) == ["2.3", "2.4", "2.5", "2.6"]
+
+
+def test_python_2_code_is_deployed_for_when_a_python_is_named(tmp_path):
+    assert project(tmp_path, {"a.py": VERSION_1 + "print 'done'\n"}, python="3.7").versions == ("1.15.5", "3.7")
+
+
+def test_init_with_a_flag_says_that_the_code_is_not_read(tmp_path, no_gpu):
+    commit(tmp_path, None, {"a.py": VERSION_1})
+    assert "project-not-read" in tfenv("init", "--cpu", "--json", cwd=tmp_path, env=no_gpu).codes
