@@ -104,7 +104,7 @@ def read_requirements(paths: list[Path]) -> Requirements:
 
 def parse_requirements(path: Path, text: str | None = None) -> ParsedRequirements:
     """What one file asks for. `text` stands in for its content, for pip's lines inside a file of another kind."""
-    reader = _Reader()
+    reader = _Reader(is_projects=True)
     if text is None:
         reader.read(path, as_constraints=False)
     else:
@@ -121,7 +121,8 @@ def is_conda_list(text: str, *, explicit: bool = False) -> bool:
 class _Reader:
     """Gathers the lines of some files and of those that they include, within one set of limits."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_projects: bool = False) -> None:
+        self._is_projects = is_projects  # a project's file may never have been given to pip
         self._packages: list[PackageLine] = []
         self._constraints: list[PackageLine] = []
         self._options = Requirements()
@@ -186,7 +187,10 @@ class _Reader:
 
     def _add(self, line: _Line, as_constraint: bool) -> None:
         try:
-            package = self._located(parse_line(_in_todays_spelling(_with_values(line.text))), line)
+            text = _in_todays_spelling(_with_values(line.text))
+            if self._is_projects:
+                text = re.sub(r"^([\w.-]+) *= *(?=\d)", r"\1==", text)
+            package = self._located(parse_line(text), line)
             if as_constraint:
                 parse_constraints([str(package)])
         except TfenvError as problem:

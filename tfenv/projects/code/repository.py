@@ -36,7 +36,7 @@ _GLANCE_SECONDS, _GLANCE_BYTES, _GLANCE_ENTRIES, _GLANCE_DEPTH = 0.08, MB // 4, 
 _IMPORT_SCANS = (re.compile(r"import (?<![\w.] import )([\w., ]+)"), re.compile(r"from (\w+)[\w.]* import "))
 _FIRST_WORD = re.compile(r"(?:^|,) *(\w+)")
 _NAME_SCANS = (re.compile(r"tf\.[\w.]+"), re.compile(r"keras\.[\w.]+"), re.compile(r"tensorflow\.[\w.]+"))
-_IMPORTS_FRAMEWORK = re.compile(r"""(?:^|"|\\n)[ \t]*(?:import|from) +(?:tensorflow|keras|tf_keras)\b""", re.MULTILINE)
+_IMPORTS_FRAMEWORK = re.compile(r"^[ \t]*(?:import|from) +(?:tensorflow|keras|tf_keras)\b", re.MULTILINE)
 _NAMED_AS_A_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
 _TEST_FRAMEWORK = re.compile(r"(pytest|unittest|absl\.testing|tensorflow(\.compat\.v.)?\.test\.(TestCase|main))\b")
 
@@ -81,15 +81,17 @@ def has_code(folder: Path) -> bool:
 
 
 def uses_tensorflow(folder: Path) -> bool:
-    """Whether a glance at the shallow scripts and notebooks finds an import of TensorFlow or Keras."""
+    """Whether a glance at the program's shallow scripts and notebooks finds an import of TensorFlow or Keras."""
     deadline = time.monotonic() + _GLANCE_SECONDS
     for each in walk(folder, _GLANCE_ENTRIES):
         for name in ("", *each.files):
             if time.monotonic() > deadline or each.path.count("/") > _GLANCE_DEPTH:
                 return False
-            if name.lower().endswith(CODE):
+            if name.lower().endswith(CODE) and role_of(each.path + name) is Role.PROGRAM:
                 with suppress(OSError), open(any_length(folder / each.path / name), "rb") as file:
                     start = decode(file.read(_GLANCE_BYTES))
+                    if name.lower().endswith(".ipynb"):  # whose lines are JSON's strings
+                        start = re.sub(r'"|\\n', "\n", start)
                     if _mentions_framework(start) and _IMPORTS_FRAMEWORK.search(start):
                         return True
     return False

@@ -34,7 +34,7 @@ def loosen_pins(reading: Reading, releases: list[str]) -> list[str]:
             if bound.name == line.name and not overlap(line.specifier, bound.specifier):
                 moved.append(f"{line} is unpinned: TensorFlow {minor(release)} needs {bound}.")
                 return line.changed(specifier="")
-        if is_moved and line.specifier and (lifted := _lifted(line, release)):
+        if is_moved and line.specifier and (lifted := lifted_for(line, release)):
             moved.append(f"{line} becomes {lifted}, to go with TensorFlow {minor(release)}.")
             return lifted
         if frees_internals and line.name in facts().internals and _has_upper_end(line):
@@ -49,7 +49,7 @@ def loosen_pins(reading: Reading, releases: list[str]) -> list[str]:
     return moved
 
 
-def _lifted(line: Line, release: str) -> Line | None:
+def lifted_for(line: Line, release: str) -> Line | None:
     """A companion's line for a release that its pin does not go with: for a later patch if one does, or for any."""
     versions = companions.versions_for(line.name, release)
     if versions is None or overlap(versions, line.specifier):
@@ -86,7 +86,7 @@ def _corrected(reading: Reading, line: Line) -> Line | None:
     """The line as it can be installed, or None if it is no package to install."""
     if line.is_tensorflow:
         return _tensorflow_line(reading, line)
-    if line.name == "python":
+    if line.name in ("python", "python-version"):
         reading.python = reading.python or line.specifier
     elif is_among(line.name, facts().cuda):
         reading.cuda.append(line)

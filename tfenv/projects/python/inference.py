@@ -11,6 +11,7 @@ from tfenv.host.model import LINUX_X64
 from tfenv.profiles import catalog, companions, dates
 from tfenv.projects.code.history import History
 from tfenv.projects.code.repository import Code
+from tfenv.projects.python.corrections import lifted_for
 from tfenv.projects.python.evidence import Choice, Evidence, choose_day, choose_release, keras_for, specifier_of
 from tfenv.projects.python.inference_notes import package_notes, release_notes, unknown_notes
 from tfenv.projects.python.lines import TENSORFLOW, Line, facts, is_among, parse_line
@@ -114,6 +115,8 @@ def _project_code(evidence: Evidence, reading: Reading, users_lines: list[Line],
 def _lines_to_add(found: Undeclared, evidence: Evidence, choice: Choice, settings: Settings) -> list[Line]:
     """The undeclared packages, less those that the user leaves out and those that each suitable release brings."""
     lines = dict(found.lines)
+    if choice.releases == dates.minor_releases()[:1]:  # an install line may be for an earlier release than 1.15
+        lines |= {name: lifted for name, line in lines.items() if (lifted := lifted_for(line, choice.best))}
     if keras := _keras_specifier(evidence, choice, lines.get("keras")):
         lines["keras"] = Line.named("keras", keras)
     sets = [catalog.sets_in(row) for release, row in catalog.verified().items() if minor(release) in choice.releases]

@@ -352,3 +352,8 @@ def test_python_2_code_is_deployed_for_when_a_python_is_named(tmp_path):
 def test_init_with_a_flag_says_that_the_code_is_not_read(tmp_path, no_gpu):
     commit(tmp_path, None, {"a.py": VERSION_1})
     assert "project-not-read" in tfenv("init", "--cpu", "--json", cwd=tmp_path, env=no_gpu).codes
+
+
+def test_an_install_lines_companion_is_lifted_with_its_release(tmp_path):
+    files = {"README.md": "`pip install tensorflow==1.2 keras==2.0.7`", "a.py": "import keras\n" + VERSION_1}
+    assert added(project(tmp_path, files)) == ["keras~=2.0.7"]

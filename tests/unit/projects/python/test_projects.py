@@ -199,3 +199,8 @@ def test_specifiers_that_pip_once_took_are_read(tmp_path):
         "tqdm<5.0,>=4",
         "rich==13.*",
     ]
+
+
+def test_a_list_that_was_typed_for_people_is_read(tmp_path):
+    project = read(tmp_path, {"requirements.txt": "python_version >= 3.6\nnumpy >= 1.17\ntensorflow = 2.8.0\n"})
+    assert project.packages == ["numpy>=1.17", "tensorflow==2.8.0"]
