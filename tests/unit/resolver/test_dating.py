@@ -26,6 +26,8 @@ INDEX = {
     "newchild": [("1", 2019)],
     "young": [("1", 2023, "base>=2"), ("2", 2024, "base>=3")],
     "base": [("1", 2019), ("2", 2022), ("3", 2023), ("4", 2025)],
+    "patched": [("1.0.0", 2019), ("1.1.0", 2022), ("1.1.3", 2023), ("1.2.0", 2024)],
+    "needy": [("1", 2023, "patched>=1.1")],
     "capping": [("1", 2020, "base<1.5", "numpy<2")],
     "compiled": [("0.1", 2015), ("1src", 2020), ("2", 2022), ("3", 2023)],
     "pure": [("1src", 2020), ("2", 2023), ("3", 2024)],
@@ -89,6 +91,7 @@ def test_with_all_dated_tensorflows_dependencies_are_of_its_own_time_at_least(lo
 def test_a_younger_package_takes_its_oldest_version_with_the_oldest_that_it_needs(lock):
     versions = lock("young", "base")
     assert (versions["young"], versions["base"]) == ("1", "2")
+    assert lock("needy")["patched"] == "1.1.3"
 
 
 def test_a_version_with_no_wheel_gives_way_to_the_next_that_has_one(lock):
@@ -126,8 +129,8 @@ def test_a_strangers_older_package_does_not_displace_the_users_own(lock, tmp_pat
 
 
 def test_a_package_that_rules_out_a_pythons_first_patch_is_taken(lock, tmp_path):
-    wheel = make_wheel(tmp_path, "patched", requires=["base\nRequires-Python: >=3.12.1"])
-    assert lock(str(wheel), day="none")["patched"] == "1.0"
+    wheel = make_wheel(tmp_path, "strict", requires=["base\nRequires-Python: >=3.12.1"])
+    assert lock(str(wheel), day="none")["strict"] == "1.0"
 
 
 def test_a_lock_keeps_its_versions_until_the_day_changes(lock):

@@ -236,7 +236,8 @@ class _Reader:
             return _OTHER_KIND if guards.last_name(value.func)[:1].isupper() else None
         parts = maker.name.split(".")
         if parts[0] in FRAMEWORKS and parts[-1] in _MODEL_MAKERS and "keras" in maker.name:
-            return f"{parts[0].replace('tensorflow', 'tensorflow.keras')}.{_MODEL_MAKERS[parts[-1]]}"
+            home = "tensorflow.keras" if parts[0] == "tensorflow" else f"{parts[0]}.models"  # Keras 2.0 has no other
+            return f"{home}.{_MODEL_MAKERS[parts[-1]]}"
         return _OTHER_KIND
 
     def on_Call(self, node: ast.Call) -> None:

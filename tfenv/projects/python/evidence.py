@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 
 from tfenv.host.model import LINUX_X64
 from tfenv.profiles import catalog, companions, dates, names
@@ -32,9 +33,9 @@ class Evidence:
     history: History
     instructions: Instructions
 
-    @property
+    @cached_property
     def required(self) -> list[Use]:
-        return [use for use in self.code.uses if use.need is Need.REQUIRED]
+        return [use for use in self.code.uses if use.need is Need.REQUIRED and not _is_idle_method(use)]
 
     @property
     def notebooks(self) -> int:
@@ -64,6 +65,12 @@ class Choice:
     @property
     def best(self) -> str:
         return minor(self.release or self.releases[-1])
+
+
+def _is_idle_method(use: Use) -> bool:
+    """Whether a use is a model's method that tells no release from another. Its variable may hold anything."""
+    is_method = use.module in names.ROOTS and use.name.split(".")[-2:-1] in (["Model"], ["Sequential"])
+    return is_method and len(names.releases_with(use.name)) in (0, len(names.releases()))
 
 
 def choose_release(evidence: Evidence, allowed: Sequence[str], day: date | None) -> Choice:

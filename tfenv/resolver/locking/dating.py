@@ -150,7 +150,7 @@ class Dating:
 
     def _raise_ceilings(self, names: Sequence[str], needed: Mapping[str, Version]) -> bool:
         low = [name for name in names if name in needed and Version(needed[name].public) > Version(self.ceilings[name])]
-        self.ceilings |= {name: needed[name].public for name in low}
+        self.ceilings |= {name: _with_its_patches(needed[name]) for name in low}
         return bool(low)
 
     def _drop_floors(self, names: Sequence[str]) -> bool:
@@ -178,6 +178,13 @@ def _blamed(problem: TfenvError, names: Collection[str], network: Network) -> li
     if finding.subject in names:
         return [finding.subject]
     return [name for name in names if is_named(name, finding.cause)] or list(names)
+
+
+def _with_its_patches(version: Version) -> str:
+    """The ceiling that admits a version's later patches too. The first of a series has the most bugs."""
+    if len(version.release) < 3 or version.release[:2] == (0, 0) or version.major > 999:
+        return version.public
+    return f"{version.major}.{version.minor}.9999"
 
 
 def _at_least(versions: Mapping[str, str]) -> list[str]:

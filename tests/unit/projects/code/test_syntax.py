@@ -62,11 +62,20 @@ def test_an_alias_is_back_after_the_scope_that_shadows_it(tmp_path):
     ("source", "member"),
     [
         (TF + "m = tf.keras.models.Sequential()\nm.fit_generator()", "tensorflow.keras.Sequential.fit_generator"),
-        ("from keras.models import load_model\nm = load_model(p)\nm.fit_generator()", "keras.Model.fit_generator"),
-        ("import keras\nm = keras.models.load_model(p)\nm.predict_classes()", "keras.Sequential.predict_classes"),
-        ("import keras\nclass A:\n def a(self): self.m.fit()\n def b(self): self.m = keras.Model()", "keras.Model.fit"),
-        ("import keras\nm = keras.Model()\nm = build()\nm.fit()", "keras.Model.fit"),
-        ("import keras\nm = keras.Model()\nm.fit()\nm = keras.Sequential()", "keras.Sequential.fit"),
+        (
+            "from keras.models import load_model\nm = load_model(p)\nm.fit_generator()",
+            "keras.models.Model.fit_generator",
+        ),
+        (
+            "import keras\nm = keras.models.load_model(p)\nm.predict_classes()",
+            "keras.models.Sequential.predict_classes",
+        ),
+        (
+            "import keras\nclass A:\n def a(self): self.m.fit()\n def b(self): self.m = keras.Model()",
+            "keras.models.Model.fit",
+        ),
+        ("import keras\nm = keras.Model()\nm = build()\nm.fit()", "keras.models.Model.fit"),
+        ("import keras\nm = keras.Model()\nm.fit()\nm = keras.Sequential()", "keras.models.Sequential.fit"),
         ("import keras, sklearn\nm = keras.Model()\nm = sklearn.svm.SVC()\nm.score()", None),
         ("import keras\nm = keras.Model()\nm = Net().eval()\nm.load_state_dict()", None),
         ("import keras\nm = keras.Model()\nm.own = f\nm.own()\nm.history", None),

@@ -357,3 +357,10 @@ def test_init_with_a_flag_says_that_the_code_is_not_read(tmp_path, no_gpu):
 def test_an_install_lines_companion_is_lifted_with_its_release(tmp_path):
     files = {"README.md": "`pip install tensorflow==1.2 keras==2.0.7`", "a.py": "import keras\n" + VERSION_1}
     assert added(project(tmp_path, files)) == ["keras~=2.0.7"]
+
+
+def test_only_a_method_that_some_release_lacks_is_looked_up(tmp_path):
+    found = project(tmp_path, {"a.py": KERAS_2 + "net.to('cuda')\nnet.compile()\n"})
+    assert [use.name.rpartition(".")[2] for use in found.request.code.uses if "Sequential." in use.name] == [
+        "fit_generator"
+    ]
