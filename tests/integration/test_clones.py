@@ -49,9 +49,17 @@ CLONES = {
 }
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    """A cache of its own, since old Pythons build wheels here that other tests expect from a new setuptools."""
+    folder = tmp_path_factory.mktemp("cache")
+    yield {"TFENV_TF_CACHE": folder}
+    shutil.rmtree(folder)
+
+
 @pytest.fixture
-def run(tmp_path, no_gpu):
-    yield lambda *arguments, **options: tfenv(*arguments, cwd=tmp_path, env=no_gpu, **options)
+def run(tmp_path, no_gpu, cache):
+    yield lambda *arguments, **options: tfenv(*arguments, cwd=tmp_path, env=no_gpu | cache, **options)
     shutil.rmtree(tmp_path / "tf-runtime", ignore_errors=True)
 
 
