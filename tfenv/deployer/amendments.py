@@ -26,7 +26,7 @@ def giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, l
     # What the code does not import goes first, then what was inferred, and then what the project declares and uses.
     unused = [line for line in lines if line.package in inferred.unused]
     lines = unused or [line for line in lines if line.package in request.dispensable] or lines
-    if lifted := [line for line in lines if line.package not in inferred.lifted and _has_upper_end(line)]:
+    if lifted := [line for line in lines if line.package not in inferred.lifted and _can_be_lifted(line)]:
         title = f"{listing(texts(lifted))} cannot be installed, so a later version is taken"
         note = warning("project-adjusted", title, cause, f"To choose a version, give it with {option('--with')}.")
         return replace(inferred, lifted=(*inferred.lifted, *(line.package for line in lifted))), [note]
@@ -47,8 +47,8 @@ def giving_way(request: ParsedRequest, problem: TfenvError) -> tuple[Inferred, l
     return None
 
 
-def _has_upper_end(line: Requirement) -> bool:
-    return not companions.overlap(line.specifier, ">=99999") and as_lower_bound(line) != line
+def _can_be_lifted(line: Requirement) -> bool:
+    return companions.has_upper_end(line.specifier) and as_lower_bound(line) != line
 
 
 def _left_out(names: Sequence[str], inferred: Inferred, cause: str) -> Finding:

@@ -92,6 +92,10 @@ def overlap(first: str, second: str) -> bool:
     return any(both.contains(candidate, prereleases=True) for candidate in candidates)
 
 
+def has_upper_end(specifier: str) -> bool:
+    return not overlap(specifier, ">=99999")
+
+
 def ceiling(specifier: str) -> str:
     """The specifier without its lower bounds."""
     clauses = []

@@ -21,6 +21,11 @@ def minor_releases(specifier: str = "") -> list[str]:
     return list(dict.fromkeys(minor(release) for release in catalog.releases() if catalog.matches(release, specifier)))
 
 
+def oldest_release() -> str:
+    """The oldest minor release that tfenv deploys."""
+    return minor(catalog.releases()[0])
+
+
 def release_on(day: date, releases: Iterable[str]) -> str:
     """The newest of the minor releases that was out on the day, or else the oldest of them."""
     ordered = sorted(releases, key=numbers)

@@ -37,7 +37,7 @@ def loosen_pins(reading: Reading, releases: list[str]) -> list[str]:
         if is_moved and line.specifier and (lifted := lifted_for(line, release)):
             moved.append(f"{line} becomes {lifted}, to go with TensorFlow {minor(release)}.")
             return lifted
-        if frees_internals and line.name in facts().internals and _has_upper_end(line):
+        if frees_internals and line.name in facts().internals and companions.has_upper_end(line.specifier):
             reading.leave_out("a pin of TensorFlow's own dependency, which its wheel decides", [line])
             return line.changed(specifier="")
         return line
@@ -110,10 +110,6 @@ def _tensorflow_line(reading: Reading, line: Line) -> Line:
     if line.name in catalog.distributions():
         return line
     return line.changed(name=TENSORFLOW)
-
-
-def _has_upper_end(line: Line) -> bool:
-    return not overlap(line.specifier, ">=99999")
 
 
 def _bounds(release: str, with_metadata: bool) -> list[Line]:

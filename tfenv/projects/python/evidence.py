@@ -86,7 +86,7 @@ def choose_release(evidence: Evidence, allowed: Sequence[str], day: date | None)
         choice.reasons += [f"{use.place} uses {use.name}, which rules out {after}." for use in lost[:1]]
     if evidence.code.is_python_2 and candidates[:2] == dates.minor_releases()[:2]:
         candidates = candidates[:1]
-        choice.reasons.append("Its code is for Python 2, which little code for TensorFlow 2 is.")
+        choice.reasons.append("The code is for Python 2, and so most likely for TensorFlow 1.")
     candidates = _for_the_python(evidence, candidates, choice)
     if len(candidates) > 1 and (dated := _by_date(evidence, candidates, day, choice)):
         choice.release = dated
@@ -156,7 +156,7 @@ def _release_hints(evidence: Evidence) -> list[tuple[Hint, bool]]:
     firm = [hint for hint in installs if hint.kind is not Kind.NOTEBOOK or 2 * votes[hint.text] >= evidence.notebooks]
     firm.sort(key=lambda hint: -votes[hint.text])
     mentions.sort(key=lambda hint: len(_deployable(parse_line(hint.text))))  # the most exact first
-    is_one_era = len({_deployable(parse_line(hint.text))[:1] == [_oldest()] for hint in firm}) == 1
+    is_one_era = len({_deployable(parse_line(hint.text))[:1] == [dates.oldest_release()] for hint in firm}) == 1
     return [*((hint, is_one_era) for hint in firm), *((hint, False) for hint in mentions if not evidence.is_active)]
 
 
@@ -164,13 +164,9 @@ def _deployable(line: Line) -> list[str]:
     """The minor releases for a line. One before 1.15 stands for 1.15, and a preview or a lost patch for its series."""
     if releases := dates.minor_releases(line.specifier):
         return releases
-    if not companions.overlap(line.specifier, f">={_oldest()}.0.dev0"):
-        return [_oldest()]
+    if not companions.overlap(line.specifier, f">={dates.oldest_release()}.0.dev0"):
+        return [dates.oldest_release()]
     return [release for release in dates.minor_releases() if line.specifier.startswith(f"=={release}.")]
-
-
-def _oldest() -> str:
-    return dates.minor_releases()[0]
 
 
 def _pythons_of(release: str) -> set[str]:
@@ -225,7 +221,7 @@ def _by_date(evidence: Evidence, candidates: Sequence[str], given: date | None, 
         return ""
     has_own_keras = any(use.module == "keras" for use in evidence.required)
     if written >= _FIRST_PREVIEW_OF_2 and not has_own_keras:  # it uses nothing of 1.15's own, and may need eager mode
-        candidates = [release for release in candidates if release != _oldest()]
+        candidates = [release for release in candidates if release != dates.oldest_release()]
     what = "an import of TensorFlow" if history.imports else "the code"
     choice.reasons.append(f"That release was in use on {written}, when {what} last changed.")
     return dates.release_on(written - dates.UPTAKE, candidates)
@@ -240,7 +236,7 @@ def choose_day(evidence: Evidence, release: str, is_old: bool) -> tuple[date | N
     if day is None and is_old and not evidence.is_active:
         day = companions.end_of_era(release)
         why = f"No history dates the code, and until then TensorFlow {release} was the newest release."
-    if day and release != _oldest() and day < dates.date_of(release):
+    if day and release != dates.oldest_release() and day < dates.date_of(release):
         day = dates.date_of(release) + dates.UPTAKE
         why = f"The code is older, and TensorFlow {release} had just come out then."
     return (day, why) if day and not dates.is_recent(day) else (None, "")

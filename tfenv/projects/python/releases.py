@@ -10,7 +10,7 @@ from packaging.version import Version
 from tfenv.errors import bad_input
 from tfenv.findings import info, option, warning
 from tfenv.host.model import LINUX_X64
-from tfenv.profiles import catalog
+from tfenv.profiles import catalog, dates
 from tfenv.profiles.companions import overlap
 from tfenv.projects.python.corrections import loosen_pins, raise_to_first_wheels
 from tfenv.projects.python.documents import read_source
@@ -45,8 +45,9 @@ def fit_pins(reading: Reading, releases: list[str], too_old: Line | None = None)
     moved = loosen_pins(reading, releases)
     moved = list(dict.fromkeys(moved + raise_to_first_wheels(reading)))
     if too_old:
-        title = f"the project needs {too_old}, and gets {_oldest()}, the oldest that tfenv deploys"
-        cause = f"Most code for earlier releases runs on {_oldest()}, with warnings of what is deprecated."
+        oldest = dates.oldest_release()
+        title = f"the project needs {too_old}, and gets {oldest}, the oldest that tfenv deploys"
+        cause = f"Most code for earlier releases runs on {oldest}, with warnings of what is deprecated."
         reading.findings.append(warning("release-too-old", title, "\n".join([cause, *moved]), "Test the results."))
     elif moved:
         fix = f"To choose a version yourself, give it with {option('--with')}."
@@ -110,12 +111,8 @@ def _keep_one_distribution(reading: Reading) -> None:
         reading.packages = [line for line in reading.packages if line not in others]
 
 
-def _oldest() -> str:
-    return minor(catalog.releases()[0])
-
-
 def _is_too_old(specifier: str) -> bool:
-    return not overlap(specifier, f">={_oldest()}.0.dev0")
+    return not overlap(specifier, f">={dates.oldest_release()}.0.dev0")
 
 
 def _deployable(reading: Reading, line: Line) -> Line:
@@ -123,7 +120,7 @@ def _deployable(reading: Reading, line: Line) -> Line:
     if not line.is_tensorflow or any(catalog.matches(release, line.specifier) for release in catalog.releases()):
         return line
     if _is_too_old(line.specifier):
-        return line.changed(name=TENSORFLOW, specifier=f"=={_oldest()}.*")
+        return line.changed(name=TENSORFLOW, specifier=f"=={dates.oldest_release()}.*")
     pins = [each.version for each in SpecifierSet(line.specifier) if each.operator == "==" and "*" not in each.version]
     if len(pins) != 1 or not older(minor(pins[0]), minor(catalog.newest_release())):
         return line
@@ -153,7 +150,7 @@ def _by_cuda(reading: Reading, releases: list[str]) -> tuple[str, str]:
             continue
         fitting = [row.tensorflow for row in catalog.cuda().builds if overlap(line.specifier, f"=={row.cuda}.*")]
         if not overlap(line.specifier, ">=10"):
-            fitting = [f"=={_oldest()}.*"]
+            fitting = [f"=={dates.oldest_release()}.*"]
         built = [release for release in releases if any(catalog.matches(release, each) for each in fitting)]
         if built:
             return f">={built[0]},<={built[-1]}", f"It asks for {line}, which later releases cannot use."
